@@ -1,0 +1,74 @@
+r"""Checks and conversions for the arrays that users pass."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+__all__ = ["as_rows", "as_tensor", "check_finite", "check_lengths", "describe_rows"]
+
+
+def as_tensor(values: Any, name: str) -> Tensor:
+    r"""Returns numbers as a float32 tensor where that loses nothing, else as a float64 one."""
+
+    if isinstance(values, Tensor):
+        if values.is_complex():
+            raise ValueError(f"{name} must hold real numbers, not {values.dtype}.")
+        exact = values.dtype == torch.float32 or values.dtype.itemsize < 4
+        return values.to(torch.float32 if exact else torch.float64)
+
+    try:
+        array = np.asanyarray(values)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"its type is {array.dtype}")
+        dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
+        array = np.ma.filled(array.astype(dtype, order="C"), np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+
+    return torch.from_numpy(array)
+
+
+def as_rows(values: Any, name: str) -> Tensor:
+    r"""Returns a non-empty, finite array of rows as a tensor."""
+
+    if values is None:
+        raise ValueError(f"{name} is None, but must be an array.")
+
+    rows = as_tensor(values, name)
+
+    if rows.ndim == 0:
+        raise ValueError(f"{name} is a single number, but must have one row for each pair.")
+
+    check_finite(rows, name)
+
+    return rows
+
+
+def check_finite(rows: Tensor, name: str) -> None:
+    r"""Raises a `ValueError` if there are no rows, or if any holds NaN or an infinity."""
+
+    if rows.numel() == 0:
+        raise ValueError(f"{name} is empty: its shape is {tuple(rows.shape)}.")
+
+    finite = rows.isfinite()
+
+    if not finite.all():
+        raise ValueError(f"{name} has NaN or infinite values in {describe_rows(~finite)}.")
+
+
+def check_lengths(**arrays: Tensor) -> None:
+    r"""Raises a `ValueError` unless all arrays have the same number of rows."""
+
+    if len({len(rows) for rows in arrays.values()}) > 1:
+        lengths = ", ".join(f"{name} has {len(rows)} rows" for name, rows in arrays.items())
+        raise ValueError(f"The lengths do not match: {lengths}.")
+
+
+def describe_rows(mask: Tensor) -> str:
+    r"""Counts the rows in which a mask is set, and names the first."""
+
+    rows = mask.reshape(len(mask), -1).any(dim=1).nonzero()
+
+    return f"{len(rows)} of {len(mask)} rows; the first is row {int(rows[0])} (counting from 0)"

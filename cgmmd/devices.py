@@ -1,0 +1,36 @@
+r"""Choosing a device, and timing the work that it does."""
+
+import time
+
+import torch
+
+__all__ = ["clock", "resolve_device"]
+
+
+def resolve_device(name: str | torch.device) -> torch.device:
+    r"""Returns the device for `"auto"`, `"cpu"`, `"cuda"` or `"cuda:N"`."""
+
+    name = str(name)
+
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+
+    kind, _, index = name.partition(":")
+
+    if kind == "cpu":
+        return torch.device("cpu")
+    if kind != "cuda" or not (index == "" or index.isdigit()):
+        raise ValueError(f"Unknown device {name!r}. Known: auto, cpu, cuda, cuda:N.")
+    if int(index or 0) >= (count := torch.cuda.device_count()):
+        raise ValueError(f"The device {name!r} is not available: torch sees {count} GPUs.")
+
+    return torch.device("cuda", int(index or torch.cuda.current_device()))
+
+
+def clock(device: torch.device) -> float:
+    r"""Returns the time in seconds, once the device has finished its queued work."""
+
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+    return time.perf_counter()

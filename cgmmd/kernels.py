@@ -1,0 +1,136 @@
+r"""Kernels on targets.
+
+A kernel takes two tensors with broadcastable shapes :math:`(*, p)`, and returns :math:`(*)`.
+Below, :math:`r = \|a - b\|` and :math:`h` is the bandwidth.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+__all__ = [
+    "FourierFeatures",
+    "Kernel",
+    "KernelName",
+    "distance",
+    "gaussian",
+    "laplace",
+    "logarithmic",
+    "make_kernel",
+    "median_distance",
+    "rational_quadratic",
+    "weighted_sum",
+]
+
+Kernel = Callable[[Tensor, Tensor], Tensor]
+KernelName = Literal["gaussian", "laplace", "rational_quadratic", "distance", "log", "fourier"]
+
+MEDIAN_ROWS = 1000
+
+
+def gaussian(a: Tensor, b: Tensor, bandwidth: float = 1.0) -> Tensor:
+    r"""Returns :math:`\exp(-r^2 / 2h^2)`."""
+
+    return torch.exp(_squared_distance(a, b) * (-0.5 / bandwidth**2))
+
+
+def laplace(a: Tensor, b: Tensor, bandwidth: float = 1.0) -> Tensor:
+    r"""Returns :math:`\exp(-r / 2h)`."""
+
+    return torch.exp(distance(a, b, 2 * bandwidth))
+
+
+def rational_quadratic(a: Tensor, b: Tensor, bandwidth: float = 1.0) -> Tensor:
+    r"""Returns :math:`(1 + r^2 / 2h^2)^{-1}`."""
+
+    return torch.reciprocal(1 + _squared_distance(a, b) * (0.5 / bandwidth**2))
+
+
+def distance(a: Tensor, b: Tensor, bandwidth: float = 1.0) -> Tensor:
+    r"""Returns :math:`-r / h`, whose MMD is the energy distance."""
+
+    return torch.linalg.vector_norm(a - b, dim=-1) / -bandwidth
+
+
+def logarithmic(a: Tensor, b: Tensor, bandwidth: float = 1.0) -> Tensor:
+    r"""Returns :math:`-\frac{1}{2} \log(r^2 + h^2)`, which sees every scale above :math:`h`.
+
+    Up to a constant it is an integral of Gaussian kernels over bandwidths. Like the distance
+    kernel, it is unbounded and only conditionally positive definite.
+    """
+
+    return -0.5 * torch.log(_squared_distance(a, b) + bandwidth**2)
+
+
+class FourierFeatures:
+    r"""Approximates the Gaussian kernel by :math:`\frac{1}{F} \sum_f \cos(\omega_f^T (a - b))`.
+
+    References:
+        | Random Features for Large-Scale Kernel Machines (Rahimi and Recht, 2007)
+
+    Arguments:
+        frequencies: The frequencies :math:`\omega_f \sim N(0, I / h^2)`, with shape :math:`(p, F)`.
+    """
+
+    def __init__(self, frequencies: Tensor) -> None:
+        self.frequencies = frequencies
+
+    def __call__(self, a: Tensor, b: Tensor) -> Tensor:
+        return torch.cos((a - b) @ self.frequencies).mean(dim=-1)
+
+
+def weighted_sum(kernels: Sequence[Kernel], weights: Sequence[float]) -> Kernel:
+    r"""Returns the kernel :math:`\sum_m w_m K_m`."""
+
+    def kernel(a: Tensor, b: Tensor) -> Tensor:
+        first, *rest = (w * k(a, b) for k, w in zip(kernels, weights, strict=True))
+        return sum(rest, first)
+
+    return kernel
+
+
+def make_kernel(
+    name: KernelName, bandwidth: float | Literal["sqrt_p", "median"], y: Tensor, features: int
+) -> Kernel:
+    r"""Returns a kernel by name, for targets with shape :math:`(N, p)`.
+
+    Arguments:
+        name: The kernel's name.
+        bandwidth: A number, `"sqrt_p"` for :math:`\sqrt{p}`, or `"median"`.
+        y: The targets.
+        features: The number of random features of the kernel `"fourier"`.
+    """
+
+    if isinstance(bandwidth, str):
+        bandwidth = median_distance(y) if bandwidth == "median" else y.shape[1] ** 0.5
+
+    if name == "fourier":
+        return FourierFeatures(y.new_empty(y.shape[1], features).normal_() / bandwidth)
+
+    return partial(_RADIAL[name], bandwidth=bandwidth)
+
+
+def median_distance(y: Tensor) -> float:
+    r"""Returns the median distance between distinct rows of :math:`(N, p)`, or 1 without any."""
+
+    order = torch.randperm(len(y), generator=torch.Generator().manual_seed(0))
+    distances = torch.pdist(y.detach()[order[:MEDIAN_ROWS]].double())
+    distances = distances[distances > 0]
+
+    return float(distances.median()) if len(distances) else 1.0
+
+
+def _squared_distance(a: Tensor, b: Tensor) -> Tensor:
+    return (a - b).square().sum(dim=-1)
+
+
+_RADIAL = {
+    "gaussian": gaussian,
+    "laplace": laplace,
+    "rational_quadratic": rational_quadratic,
+    "distance": distance,
+    "log": logarithmic,
+}

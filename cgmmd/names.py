@@ -1,0 +1,47 @@
+r"""Looking things up by name."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
+from typing import Any
+
+__all__ = ["PRESETS", "check_name", "load_plugin", "plugins"]
+
+PRESETS = ("smoke", "cpu", "full")
+
+
+def check_name(name: str, known: Collection[str], kind: str) -> None:
+    r"""Raises a `ValueError` that suggests the nearest name, unless `name` is known."""
+
+    if name not in known:
+        nearest = get_close_matches(str(name), known, n=1)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        raise ValueError(f"Unknown {kind} {name!r}.{hint} Known: {', '.join(known) or 'none'}.")
+
+
+@cache
+def plugins(group: str) -> EntryPoints:
+    r"""Returns the installed entry points of a group, without importing them."""
+
+    found = entry_points(group=group)
+
+    if not found:
+        raise ImportError("cgmmd finds its plugins only once installed: run `pip install -e .`")
+
+    return found
+
+
+def load_plugin(group: str, name: str, kind: str) -> Any:
+    r"""Imports the object that is registered under a name."""
+
+    check_name(name, sorted(plugins(group).names), kind)
+
+    try:
+        return plugins(group)[name].load()
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"The {kind} {name!r} needs the package {error.name!r}, which is not installed. "
+            "The extra `all` of cgmmd has every package that the built-in ones need.",
+            name=error.name,
+        ) from error

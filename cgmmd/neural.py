@@ -1,0 +1,66 @@
+r"""The base of the samplers whose networks we train ourselves."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from cgmmd.sampler import Sampler
+from cgmmd.training import Objective, TrainingOptions, train
+
+__all__ = ["NeuralSampler"]
+
+MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 5, 4096
+
+
+class NeuralSampler(Sampler):
+    r"""A sampler that holds rows out, builds a network and runs the shared training loop.
+
+    A subclass writes :meth:`_build`, :meth:`_loss` and :meth:`_draw`. One whose training needs
+    more than a loss of pairs also overrides :meth:`_learn`.
+    """
+
+    options: TrainingOptions
+
+    @abstractmethod
+    def _build(self) -> nn.Module: ...
+
+    @abstractmethod
+    def _loss(self, x: Tensor, y: Tensor) -> Tensor:
+        r"""Returns the mean loss of some pairs. On held-out pairs, it chooses the weights."""
+
+    def _learn(self, x: Tensor, y: Tensor, held_out: tuple[Tensor, Tensor] | None) -> None:
+        r"""Trains `self.network` on the rows that were not held out."""
+
+        objective = Objective(self.network, lambda rows: self._loss(x[rows], y[rows]))
+        self._optimize([objective], len(x), held_out)
+
+    def _train(self, x: Tensor, y: Tensor) -> None:
+        count = min(int(self.options.validation * len(x)), MAX_VALIDATION_ROWS, len(x) - 2)
+        held_out = None
+
+        if count >= MIN_VALIDATION_ROWS:
+            order = torch.randperm(len(x), device=x.device)
+            held_out = x[order[:count]], y[order[:count]]
+            x, y = x[order[count:]], y[order[count:]]
+
+        self.network = self._build().to(self.device)
+        self._learn(x, y, held_out)
+
+    def _optimize(
+        self,
+        objectives: Sequence[Objective],
+        rows: int,
+        held_out: tuple[Tensor, Tensor] | None,
+        loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+        options: TrainingOptions | None = None,
+        stage: str = "training",
+    ) -> None:
+        r"""Runs the loop, by default with the sampler's own validation loss and options."""
+
+        validate = None if held_out is None else partial(loss or self._loss, *held_out)
+        options = options or self.options
+
+        train(objectives, rows, options, validate, self.checkpoint, stage, self.progress)

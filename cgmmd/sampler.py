@@ -1,0 +1,353 @@
+r"""The interface that every conditional sampler shares."""
+
+import os
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import fields
+from math import prod
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+
+from cgmmd.arrays import as_rows, as_tensor, check_finite, check_lengths
+from cgmmd.checkpoint import Checkpoint
+from cgmmd.devices import clock, resolve_device
+from cgmmd.files import digest, write_model
+from cgmmd.names import PRESETS, check_name
+from cgmmd.options import Absent, Count, Options, checked, is_plain, options_for
+from cgmmd.randomness import derive_seed, seeded
+from cgmmd.registry import registered_name
+from cgmmd.scaling import Scaler
+from cgmmd.support import Support
+
+__all__ = ["Sampler"]
+
+CHUNK_SIZE = 4096
+MAX_REDRAWS = 40
+MAX_CONDITION = 1e4  # in standard units, where networks are still far from overflow
+
+
+class Sampler(ABC):
+    r"""A method that learns the law of :math:`Y \mid X` from pairs, and draws from it.
+
+    This class checks, scales, seeds, bounds, chunks and saves. A subclass writes
+    :meth:`_train` and :meth:`_draw`, which see float32 matrices in standard units on
+    `self.device`, and may use the global random generators. To be saved, it also writes
+    :meth:`_build`, and keeps all that it learns in `self.network`.
+
+    Arguments:
+        seed: The seed of training, and of draws that are given none. `None` picks one.
+        device: `"cpu"`, `"cuda"`, `"cuda:N"` or `"auto"`.
+        preset: The training budget: `"smoke"`, `"cpu"` or `"full"`.
+        options: Values for the dataclass that annotates `options`. They override the preset.
+
+    Attributes:
+        presets: The options that each preset changes.
+        needs: The options that only a task can fill in, such as `"simulator"`.
+        exempt: The quality checks of :mod:`cgmmd.testing` that cannot apply, with reasons.
+        network_calls: The passes through a network that one draw takes.
+    """
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    needs: ClassVar[tuple[str, ...]] = ()
+    exempt: ClassVar[Mapping[str, str]] = {}
+
+    options: Options
+    network: nn.Module
+    network_calls: float = 1
+
+    def __init__(
+        self,
+        *,
+        seed: int | None = 0,
+        device: str | torch.device = "cpu",
+        preset: str = "cpu",
+        **options: Any,
+    ) -> None:
+        check_name(preset, PRESETS, "preset")
+
+        self.seed = secrets.randbits(63) if seed is None else checked(seed, int, "seed")
+        self.device = resolve_device(device)
+        self.options = options_for(type(self), {**self.presets.get(preset, {}), **options})
+        self.fitted = False
+
+    @abstractmethod
+    def _train(self, x: Tensor, y: Tensor) -> None:
+        r"""Learns from conditions with shape :math:`(N, d)` and targets :math:`(N, p)`."""
+
+    @abstractmethod
+    def _draw(self, x: Tensor, n: int) -> Tensor:
+        r"""Returns draws with shape :math:`(B, n, p)` for conditions :math:`(B, d)`."""
+
+    def _build(self) -> nn.Module:
+        r"""Returns an untrained network for `self.x_features` and `self.y_features`."""
+
+        raise NotImplementedError(f"{type(self).__name__} cannot be saved: it has no _build.")
+
+    @classmethod
+    def can_save(cls) -> bool:
+        return cls._build is not Sampler._build
+
+    @property
+    def x_features(self) -> int:
+        return prod(self.x_shape or ())
+
+    @property
+    def y_features(self) -> int:
+        return prod(self.y_shape)
+
+    @property
+    def parameter_count(self) -> int:
+        network = getattr(self, "network", nn.Identity())
+        return sum(parameter.numel() for parameter in network.parameters())
+
+    def fit(
+        self,
+        x: Any,
+        y: Any,
+        bounds: Any = None,
+        *,
+        checkpoint: str | os.PathLike | None = None,
+        progress: bool = False,
+    ) -> Self:
+        r"""Learns from pairs, starting afresh. If that fails, an earlier fit is kept.
+
+        Arguments:
+            x: The conditions, with shape :math:`(N, *)`, or `None` for a law without any.
+            y: The targets, with shape :math:`(N, *)`.
+            bounds: The support of y as `(low, high)`: numbers, arrays or `None`.
+            checkpoint: A file through which a stopped training resumes. It is removed at the end.
+            progress: Whether to show progress on the standard error stream.
+        """
+
+        given_tensors, y = isinstance(y, Tensor), as_rows(y, "y").detach()
+        x = None if x is None else as_rows(x, "x").detach()
+
+        if x is not None:
+            check_lengths(x=x, y=y)
+        if len(y) < 2:
+            raise ValueError("Fitting needs at least 2 rows, but there is only 1.")
+
+        before = dict(vars(self))
+
+        try:
+            start = clock(self.device)
+            x, y = self._learn_units(x, y.to(self.device), bounds)
+
+            identity = type(self).__name__, self.seed, self._plain_options(), self.support.walls
+            key = "" if checkpoint is None else digest(identity, x, y)
+            self.checkpoint, self.progress = Checkpoint(checkpoint, key), progress
+
+            with seeded(derive_seed(self.seed, "fit"), self.device), torch.enable_grad():
+                # A constant has no density. Noise stands in for it, and decodes to the constant.
+                constant = self.y_scaler.constant
+                y[:, constant] = torch.randn_like(y[:, constant])
+                self._train(x, y)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+        self.fit_seconds = clock(self.device) - start + self.checkpoint.earlier_seconds
+        self._fitted_on_tensors = given_tensors
+        self.checkpoint.discard()
+        self._finish(stream=0)
+
+        return self
+
+    def sample(
+        self, x: Any = None, n: int = 1, seed: int | None = None, *, chunk_size: int = CHUNK_SIZE
+    ) -> Any:
+        r"""Draws targets for each condition.
+
+        Arguments:
+            x: The conditions, with shape :math:`(B, *)`, or a single one with shape :math:`(*)`.
+            n: The number of draws for each condition.
+            seed: The seed of these draws. `None` advances the sampler's own stream.
+            chunk_size: The most draws to make at once.
+
+        Returns:
+            The draws, with shape `(B, n, *y.shape[1:])`: a tensor on the device of x if x is a
+            tensor, else an array. A sampler fitted without x returns `(n, *y.shape[1:])`, as the
+            kind of array that y was.
+        """
+
+        self._check_fitted("sample")
+
+        n, chunk_size = checked(n, Count, "number of draws n"), checked(chunk_size, Count, "chunk")
+        query = self._encode_query(x)
+
+        if seed is None:
+            self._stream += 1
+            seed = derive_seed(self.seed, "stream", self._stream)
+        else:
+            seed = derive_seed(checked(seed, int, "seed"), "sample")
+
+        draws = self.support.bounds.new_empty((len(query), n, self.y_features))
+        rows, columns = max(1, chunk_size // n), min(n, chunk_size)
+
+        with seeded(seed, self.device), torch.no_grad():
+            for i in range(0, len(query), rows):
+                for j in range(0, n, columns):
+                    chunk = self._draw_within_walls(query[i : i + rows], min(columns, n - j))
+                    draws[i : i + rows, j : j + columns] = self.y_scaler.decode(chunk)
+
+        if self.support.is_bounded:
+            draws.clamp_(*self.support.bounds)
+
+        draws = draws.view(len(query), n, *self.y_shape)
+
+        if x is None:
+            return draws[0] if self._fitted_on_tensors else draws[0].cpu().numpy()
+
+        return draws.to(x.device) if isinstance(x, Tensor) else draws.cpu().numpy()
+
+    def save(self, path: str | os.PathLike) -> None:
+        r"""Writes one safetensors file, which :func:`cgmmd.load` reads."""
+
+        self._check_fitted("save")
+
+        if not self.can_save():
+            self._build()
+
+        plain = self._plain_options()
+        header = {
+            "method": registered_name(type(self)),
+            "class": type(self).__name__,
+            "seed": self.seed,
+            "options": plain,
+            "objects": [name for name in self.options.as_dict() if name not in plain],
+            "x_shape": self.x_shape,
+            "y_shape": self.y_shape,
+            "n_train": self.n_train,
+            "fit_seconds": self.fit_seconds,
+            "fitted_on_tensors": self._fitted_on_tensors,
+            "stream": self._stream,
+        }
+        tensors = {f"network.{name}": t for name, t in self.network.state_dict().items()}
+
+        for part in ("x_scaler", "y_scaler", "support"):
+            value = getattr(self, part)
+            tensors |= {f"{part}.{f.name}": getattr(value, f.name) for f in fields(value)}
+
+        write_model(path, header, tensors)
+
+    @classmethod
+    def _restore(
+        cls,
+        header: Mapping[str, Any],
+        tensors: Mapping[str, Tensor],
+        device: str | torch.device,
+        objects: Mapping[str, Any],
+    ) -> Self:
+        absent = {name: Absent(name) for name in header["objects"]}
+        self = cls(seed=header["seed"], device=device, **{**header["options"], **absent, **objects})
+
+        def part(prefix: str) -> dict[str, Tensor]:
+            own = (name for name in tensors if name.startswith(prefix))
+            return {name.removeprefix(prefix): tensors[name].to(self.device) for name in own}
+
+        self.x_shape = None if header["x_shape"] is None else tuple(header["x_shape"])
+        self.y_shape = tuple(header["y_shape"])
+        self.n_train, self.fit_seconds = header["n_train"], header["fit_seconds"]
+        self._fitted_on_tensors = header["fitted_on_tensors"]
+        self.x_scaler, self.y_scaler = Scaler(**part("x_scaler.")), Scaler(**part("y_scaler."))
+        self.support = Support(**part("support."))
+
+        with seeded(0, self.device):
+            self.network = self._build().to(self.device)
+
+        try:
+            self.network.load_state_dict(part("network."))
+        except RuntimeError as error:
+            raise ValueError(f"The saved weights do not fit this network. {error}") from None
+
+        self._finish(header["stream"])
+
+        return self
+
+    def _learn_units(self, x: Tensor | None, y: Tensor, bounds: Any) -> tuple[Tensor, Tensor]:
+        r"""Notes the shapes, scales and bounds, and returns matrices in standard units."""
+
+        self.n_train = len(y)
+        self.x_shape: tuple[int, ...] | None = None if x is None else tuple(x.shape[1:])
+        self.y_shape: tuple[int, ...] = tuple(y.shape[1:])
+
+        flat_x = y.new_zeros(len(y), 1) if x is None else x.to(y.device).reshape(len(y), -1)
+        flat_y = y.reshape(len(y), -1)
+
+        self.x_scaler, self.y_scaler = Scaler.fit(flat_x), Scaler.fit(flat_y)
+        self.support = Support.fit(bounds, y, self.y_scaler)
+
+        return self.x_scaler.encode(flat_x), self.y_scaler.encode(flat_y)
+
+    def _encode_query(self, x: Any) -> Tensor:
+        if self.x_shape is None:
+            if x is not None:
+                raise ValueError("This sampler was fitted without x: call sample(n=...).")
+            return torch.zeros(1, 1, device=self.device)
+        if x is None:
+            raise ValueError("This sampler was fitted with conditions, so sample needs x.")
+
+        query = as_tensor(x, "x").detach()
+        shape = tuple(query.shape)
+
+        if self.x_features == 1 and prod(shape[1:]) == 1:
+            query = query.reshape(-1, 1)
+        elif shape[1:] == self.x_shape or shape == self.x_shape:
+            query = query.reshape(-1, self.x_features)
+        elif query.numel() > 0:
+            raise ValueError(
+                f"x has the wrong width: its shape is {shape}, but the sampler was fitted on rows "
+                f"of shape {self.x_shape or (1,)}."
+            )
+
+        check_finite(query, "x")
+
+        return self.x_scaler.encode(query.to(self.device)).clamp_(-MAX_CONDITION, MAX_CONDITION)
+
+    def _draw_within_walls(self, x: Tensor, n: int) -> Tensor:
+        r"""Draws again what lies beyond a wall, a limited number of times."""
+
+        draws = self._checked_draw(x, n)
+
+        if self.support.has_walls:
+            rows, columns = self.support.beyond_walls(draws).nonzero(as_tuple=True)
+
+            for attempt in range(MAX_REDRAWS):
+                if len(rows) == 0:
+                    break
+                if attempt == 0:
+                    draws = draws.clone(memory_format=torch.contiguous_format)
+
+                draws[rows, columns] = again = self._checked_draw(x[rows], 1)[:, 0]
+                rejected = self.support.beyond_walls(again)
+                rows, columns = rows[rejected], columns[rejected]
+
+        return draws
+
+    def _checked_draw(self, x: Tensor, n: int) -> Tensor:
+        draws = self._draw(x, n)
+        name, shape = type(self).__name__, (len(x), n, self.y_features)
+
+        if not isinstance(draws, Tensor) or draws.shape != shape:
+            found = tuple(draws.shape) if isinstance(draws, Tensor) else type(draws)
+            raise TypeError(f"{name}._draw must return a tensor of shape {shape}, not {found}.")
+        if not draws.sum().isfinite():
+            raise FloatingPointError(f"{name} drew NaN or infinite values.")
+
+        return draws
+
+    def _plain_options(self) -> dict[str, Any]:
+        return {name: v for name, v in self.options.as_dict().items() if is_plain(v)}
+
+    def _finish(self, stream: int) -> None:
+        if hasattr(self, "network"):
+            self.network.eval()
+
+        self._stream, self.fitted = stream, True
+
+    def _check_fitted(self, action: str) -> None:
+        if not self.fitted:
+            raise RuntimeError(f"This {type(self).__name__} is not fitted: fit before {action}.")

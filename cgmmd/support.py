@@ -1,0 +1,72 @@
+r"""The stated bounds of a target."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from cgmmd.arrays import as_tensor, describe_rows
+from cgmmd.scaling import Scaler
+
+__all__ = ["Support"]
+
+
+@dataclass
+class Support:
+    r"""A box that holds every draw. Each tensor has shape :math:`(2, D)`: lows, then highs.
+
+    Where the data pile up on a bound, as amounts do on zero, a draw beyond it belongs on it.
+    Any other bound is a wall, which cuts the law off: a draw beyond it is drawn again.
+
+    Arguments:
+        bounds: All bounds, in the user's units and type.
+        walls: The walls, in standard units, and infinite elsewhere.
+    """
+
+    bounds: Tensor
+    walls: Tensor
+
+    @classmethod
+    def fit(cls, bounds: Any, y: Tensor, scaler: Scaler) -> Self:
+        r"""Checks `(low, high)` against targets with shape :math:`(N, *)`.
+
+        Each side is a number, an array with the shape of one target, or `None` for no bound.
+        """
+
+        try:
+            low, high = (None, None) if bounds is None else bounds
+            sides = (-inf if low is None else low, inf if high is None else high)
+            box = torch.stack([as_tensor(s, "bounds").to(y).expand_as(y[:1]) for s in sides])
+        except (TypeError, ValueError, RuntimeError):
+            raise ValueError(
+                "bounds must be (low, high), each None, a number or an array with the shape "
+                f"{tuple(y.shape[1:])} of one target, not {bounds!r}."
+            ) from None
+
+        box, y = box.reshape(2, -1), y.reshape(len(y), -1)
+
+        if not (box[0] <= box[1]).all():
+            raise ValueError(f"bounds must be (low, high) with low <= high, not {bounds!r}.")
+        if (outside := (y < box[0]) | (y > box[1])).any():
+            raise ValueError(f"y lies outside its bounds in {describe_rows(outside)}.")
+
+        piled = torch.stack([(y == side).sum(dim=0) > max(1, len(y) // 1000) for side in box])
+        no_wall = torch.tensor([[-inf], [inf]], device=y.device)
+
+        return cls(box, torch.where(piled | scaler.constant, no_wall, scaler.encode(box)))
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        return bool(self.bounds.isfinite().any())
+
+    @cached_property
+    def has_walls(self) -> bool:
+        return bool(self.walls.isfinite().any())
+
+    def beyond_walls(self, u: Tensor) -> Tensor:
+        r"""Marks the draws to reject, from shape :math:`(*, D)` to :math:`(*)`."""
+
+        return ((u < self.walls[0]) | (u > self.walls[1])).any(dim=-1)

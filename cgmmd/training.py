@@ -1,0 +1,196 @@
+r"""The training loop of every network that we train."""
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from tqdm.auto import tqdm
+
+from cgmmd.checkpoint import Checkpoint
+from cgmmd.optimizer import SOAP
+from cgmmd.options import Count, Fraction, NonNegative, Options, Positive
+from cgmmd.randomness import derive_seed, fresh_seed, seeded
+
+__all__ = ["Objective", "TrainingOptions", "train"]
+
+WARMUP = 0.02  # the share of a decaying schedule in which the rate rises
+
+
+@dataclass(frozen=True)
+class TrainingOptions(Options):
+    r"""The options of the training loop.
+
+    Arguments:
+        steps: The most steps to take.
+        batch_size: The rows in a batch.
+        optimizer: `"soap"` or `"adamw"`.
+        learning_rate: The highest learning rate.
+        schedule: `"decay"` warms up briefly and falls linearly to zero; `"constant"` does neither.
+        betas: The decay rates of the optimiser's first and second moments.
+        weight_decay: The decoupled weight decay.
+        clip: The largest norm of a gradient, if any.
+        validation: The share of rows held out to choose the weights. With 0, the last are kept.
+        validate_every: The steps between validations, and between chances to write a checkpoint.
+        patience: The validations without a new best after which training stops, if ever.
+    """
+
+    steps: Count = 2000
+    batch_size: Count = 256
+    optimizer: Literal["soap", "adamw"] = "soap"
+    learning_rate: Positive = 3e-3
+    schedule: Literal["decay", "constant"] = "decay"
+    betas: tuple[Fraction, Fraction] = (0.95, 0.99)
+    weight_decay: NonNegative = 0.1
+    clip: Positive | None = None
+    validation: Fraction = 0.1
+    validate_every: Count = 100
+    patience: Count | None = 10
+
+
+@dataclass(frozen=True)
+class Objective:
+    r"""A module and the loss that it minimises. A GAN has two.
+
+    Arguments:
+        module: The module to update.
+        loss: The loss of a batch, as a function of its row indices.
+        updates: The updates in each step, each on a batch of its own.
+        rate_factor: The factor on the learning rate.
+    """
+
+    module: nn.Module
+    loss: Callable[[Tensor], Tensor]
+    updates: int = 1
+    rate_factor: float = 1.0
+
+
+def train(
+    objectives: Sequence[Objective],
+    rows: int,
+    options: TrainingOptions,
+    validate: Callable[[], Tensor] | None = None,
+    checkpoint: Checkpoint | None = None,
+    stage: str = "training",
+    progress: bool = False,
+) -> None:
+    r"""Minimises the objectives in turn, and leaves the weights that validate best.
+
+    Each block of steps has a seed of its own, so a resumed training repeats an unbroken one bit
+    for bit. Every validation has the same seed, so that its noise cancels in comparisons.
+
+    Arguments:
+        objectives: What to minimise.
+        rows: The number of training rows.
+        options: The options of the loop.
+        validate: The loss on held-out rows.
+        checkpoint: Where to keep and find the state.
+        stage: The name of this training in the checkpoint and on the progress bar.
+        progress: Whether to show a progress bar.
+
+    Raises:
+        FloatingPointError: If a loss is NaN or infinite.
+    """
+
+    modules = nn.ModuleList(objective.module for objective in objectives)
+    device, seed = next(modules.parameters(), torch.empty(0)).device, fresh_seed()
+    checkpoint = checkpoint or Checkpoint()
+
+    rotate = options.optimizer == "soap"
+    optimizers = [SOAP(m.parameters(), options.betas, options.weight_decay, rotate) for m in modules]
+    moments = [tensor for optimizer in optimizers for tensor in optimizer.state()]
+    batches = [
+        _batches(rows, options.batch_size, derive_seed(seed, "batches", i), device)
+        for i in range(len(objectives))
+    ]
+
+    def take_step(step: int) -> Tensor:
+        rate = options.learning_rate * _schedule(step, options)
+        total = torch.zeros((), device=device)
+
+        for objective, optimizer, batch in zip(objectives, optimizers, batches, strict=True):
+            for count in range(step * objective.updates, (step + 1) * objective.updates):
+                loss = objective.loss(batch(count))
+                loss.backward(inputs=optimizer.parameters)
+                optimizer.step(count + 1, rate * objective.rate_factor, options.clip)
+                total += loss.detach()
+
+        return total
+
+    def review() -> None:
+        modules.eval()
+
+        if validate is not None:
+            with seeded(derive_seed(seed, "validation"), device), torch.no_grad():
+                loss = float(validate())
+
+            state["stale"] += 1
+
+            if loss < state["best_loss"]:
+                state.update(best=copy.deepcopy(modules.state_dict()), best_loss=loss, stale=0)
+
+    state: dict[str, Any] = {"step": 0, "best": None, "best_loss": math.inf, "stale": 0}
+
+    if stage in checkpoint.stages:
+        state.update(checkpoint.stages[stage])
+        modules.load_state_dict(state["weights"])
+
+        for tensor, saved in zip(moments, state["moments"], strict=True):
+            tensor.copy_(saved)
+    else:
+        review()
+
+    with tqdm(None, stage, options.steps, False, initial=state["step"], disable=not progress) as bar:
+        while state["step"] < options.steps and state["stale"] < (options.patience or math.inf):
+            block = range(state["step"], min(state["step"] + options.validate_every, options.steps))
+            modules.train()
+
+            with seeded(derive_seed(seed, "steps", block.start), device):
+                total = torch.stack([take_step(step) for step in block]).sum()
+
+            if not total.isfinite():
+                raise FloatingPointError(
+                    f"Training diverged: the loss was NaN or infinite by step {block.stop}. "
+                    "A lower learning_rate may help."
+                )
+
+            review()
+            state.update(step=block.stop, weights=modules.state_dict(), moments=moments)
+            checkpoint.update(stage, state)
+            bar.update(len(block))
+
+    for optimizer in optimizers:
+        optimizer.release()
+
+    if state["best"] is not None:
+        modules.load_state_dict(state["best"])
+
+    modules.eval()
+
+
+def _schedule(step: int, options: TrainingOptions) -> float:
+    if options.schedule == "constant":
+        return 1.0
+
+    return min((step + 1) / (WARMUP * options.steps + 1), 1 - step / options.steps)
+
+
+def _batches(rows: int, size: int, seed: int, device: torch.device) -> Callable[[int], Tensor]:
+    r"""Returns batches by their number, from one shuffle for each epoch."""
+
+    size = min(size, rows)
+
+    @lru_cache(maxsize=1)
+    def shuffle(epoch: int) -> Tensor:
+        generator = torch.Generator().manual_seed(derive_seed(seed, epoch))
+        return torch.randperm(rows, generator=generator).to(device)
+
+    def batch(number: int) -> Tensor:
+        epoch, position = divmod(number, rows // size)
+        return shuffle(epoch)[position * size : (position + 1) * size]
+
+    return batch
