@@ -118,10 +118,10 @@ class LeastSquares(nn.Module):
         self.correlation.copy_(torch.linalg.cholesky((residuals.T @ residuals).lerp(identity, doubt)))
 
 
-def zeroed(network: ResidualMLP) -> ResidualMLP:
-    r"""Returns the network with its last layer set to zero, so that it starts as no change."""
+def zeroed(network: ResidualMLP, outputs: int | None = None) -> ResidualMLP:
+    r"""Returns the network with its first `outputs` at zero, so that they start as no change."""
 
-    nn.init.zeros_(network.last.weight)
-    nn.init.zeros_(network.last.bias)
+    nn.init.zeros_(network.last.weight[:outputs])
+    nn.init.zeros_(network.last.bias[:outputs])
 
     return network

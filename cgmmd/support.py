@@ -66,6 +66,10 @@ class Support:
     def has_walls(self) -> bool:
         return bool(self.walls.isfinite().any())
 
+    @property
+    def walls_if_any(self) -> Tensor | None:
+        return self.walls if self.has_walls else None
+
     def beyond_walls(self, u: Tensor) -> Tensor:
         r"""Marks the draws to reject, from shape :math:`(*, D)` to :math:`(*)`."""
 

@@ -1,42 +1,58 @@
 r"""The standard normal law, cut off at walls."""
 
+import math
+from typing import NamedTuple, Self
+
 import torch
 from torch import Tensor
-from torch.special import ndtr, ndtri
 
-__all__ = ["inside", "truncate"]
+__all__ = ["TruncatedNormal"]
 
-FAR = 20.0  # stands for an infinite wall, which would spoil gradients
+NO_WALL = 1e6  # stands for an infinite wall, which would spoil gradients
 MARGIN = 3.0  # how many deviations a centre may lie beyond a wall
+CORE = 5.0  # the deviations within which float32 resolves probabilities
 
 
-def inside(center: Tensor, scale: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    r"""Moves a centre to within three deviations of the walls, so that mass stays between them."""
+class TruncatedNormal(NamedTuple):
+    r"""The law of :math:`\mu + \sigma U`, where :math:`U` is normal and cut off at :math:`[a, b]`.
 
-    low, high = low.clamp(min=-1e9), high.clamp(max=1e9)
-
-    return center.clamp(low - MARGIN * scale, high + MARGIN * scale)
-
-
-def standard_walls(center: Tensor, scale: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-    r"""Returns the walls in deviations from the centre."""
-
-    low, high = low.clamp(min=-1e9), high.clamp(max=1e9)
-
-    return ((low - center) / scale).clamp(min=-FAR), ((high - center) / scale).clamp(max=FAR)
-
-
-def truncate(u: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    r"""Returns :math:`\Phi^{-1}(\Phi(a) + (\Phi(b) - \Phi(a)) \Phi(u))`.
-
-    This increasing map takes a standard normal to one that is cut off at :math:`a` and :math:`b`.
+    Arguments:
+        center: The centres :math:`\mu`.
+        scale: The scales :math:`\sigma`.
+        a: The lower walls, in deviations from the centre.
+        b: The upper walls, likewise.
     """
 
-    # Work in the nearer tail, where probabilities keep their precision.
-    upper = u > 0
-    sign = 1 - 2 * upper.to(u.dtype)
-    outer = torch.where(upper, ndtr(-b), ndtr(a))
-    mass = ndtr(b) - ndtr(a)
-    core = (sign * u).clamp(min=-5)
+    center: Tensor
+    scale: Tensor
+    a: Tensor
+    b: Tensor
 
-    return sign * (ndtri((outer + mass * ndtr(core)).clamp(1e-12, 1 - 1e-7)))
+    @classmethod
+    def between(cls, center: Tensor, scale: Tensor, walls: Tensor) -> Self:
+        r"""Cuts off at `walls`, after moving the centre near enough to leave mass between them."""
+
+        low, high = walls.clamp(-NO_WALL, NO_WALL)
+        center = center.clamp(low - MARGIN * scale, high + MARGIN * scale)
+
+        return cls(center, scale, (low - center) / scale, (high - center) / scale)
+
+    def mass(self) -> Tensor:
+        r"""Returns :math:`\Phi(b) - \Phi(a)`."""
+
+        return (_cdf(self.b) - _cdf(self.a)).clamp(min=1e-7)
+
+    def transport(self, u: Tensor) -> Tensor:
+        r"""Maps normal noise to draws by :math:`U = \Phi^{-1}(\Phi(a) + \Phi(u) \, mass)`."""
+
+        # Count from the nearer tail, where probabilities keep their precision.
+        upper = u > 0
+        sign, core = 1 - 2 * upper.to(u.dtype), u.clamp(-CORE, CORE)
+        tail = torch.where(upper, _cdf(-self.b), _cdf(self.a)) + self.mass() * _cdf(sign * core)
+        cut = sign * torch.special.ndtri(tail.clamp(1e-12, 1 - 1e-7)) + (u - core)
+
+        return self.center + self.scale * cut.clamp(self.a, self.b)
+
+
+def _cdf(u: Tensor) -> Tensor:
+    return 0.5 * torch.erfc(u.clamp(-9, 9) / -math.sqrt(2))

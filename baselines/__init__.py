@@ -1,0 +1,1 @@
+r"""The rival methods, one file each."""

@@ -1,0 +1,1 @@
+r"""The problems on which samplers are compared, one file each."""

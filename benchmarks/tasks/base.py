@@ -1,0 +1,97 @@
+r"""What a task is, and tasks by name."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.distributions import Distribution
+
+from cgmmd.names import load_plugin
+from cgmmd.options import Options, options_for
+from cgmmd.randomness import derive_seed, seeded
+
+__all__ = ["Reference", "SimulatorTask", "Task", "make_task"]
+
+REFERENCE_DRAWS = 10_000
+
+
+class Reference(NamedTuple):
+    r"""Exact draws at a few conditions.
+
+    Arguments:
+        observations: The conditions, with shape :math:`(O, d)`.
+        draws: The draws at each, with shape :math:`(O, S, p)`.
+    """
+
+    observations: Tensor
+    draws: Tensor
+
+
+class Task(ABC):
+    r"""A joint law of a condition :math:`X` and a target :math:`Y`.
+
+    A subclass writes :meth:`_pairs`, and may use torch's global generator. If it knows the law of
+    :math:`Y \mid X`, it also writes `conditional(x, n)`, which returns the shape :math:`(B, n, p)`,
+    and sets `observations` to get a reference.
+
+    Arguments:
+        options: Values for the dataclass that annotates `options`.
+
+    Attributes:
+        bounds: The support of y as `(low, high)`, which every method is told.
+        observations: The conditions at which draws are compared with exact ones.
+        pictured_observations: The two observations that pictures show.
+        pictured_targets: The two targets that they show.
+    """
+
+    options: Options
+    bounds: Any = None
+    observations: Tensor | None = None
+    pictured_observations: ClassVar[tuple[int, int]] = (0, 1)
+    pictured_targets: ClassVar[tuple[int, int]] = (0, 1)
+
+    def __init__(self, **options: Any) -> None:
+        self.options = options_for(type(self), options)
+
+    @abstractmethod
+    def _pairs(self, n: int) -> tuple[Tensor, Tensor]:
+        r"""Returns independent pairs, with shapes :math:`(n, d)` and :math:`(n, p)`."""
+
+    def pairs(self, n: int, seed: int = 0, split: str = "train") -> tuple[Tensor, Tensor]:
+        r"""Returns :math:`n` pairs `(x, y)`. Each seed and each split has a stream of its own."""
+
+        with seeded(derive_seed(seed, "pairs", split)):
+            return self._pairs(n)
+
+    @cached_property
+    def reference(self) -> Reference | None:
+        conditional = getattr(self, "conditional", None)
+
+        if self.observations is None or conditional is None:
+            return None
+
+        with seeded(derive_seed("reference")):
+            return Reference(self.observations, conditional(self.observations, REFERENCE_DRAWS))
+
+
+class SimulatorTask(Task):
+    r"""A task whose targets are parameters from a prior, and whose conditions are simulated."""
+
+    prior: Distribution
+
+    @abstractmethod
+    def simulator(self, y: Tensor) -> Tensor:
+        r"""Simulates each row independently, from shape :math:`(n, p)` to :math:`(n, d)`."""
+
+    def _pairs(self, n: int) -> tuple[Tensor, Tensor]:
+        y = self.prior.sample(torch.Size([n]))
+
+        return self.simulator(y), y
+
+
+def make_task(name: str, /, **options: Any) -> Task:
+    r"""Creates a task that is registered in the entry points of the group `cgmmd.tasks`."""
+
+    return load_plugin("cgmmd.tasks", name, "task")(**options)

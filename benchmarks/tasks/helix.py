@@ -1,0 +1,14 @@
+r"""The helix of the paper's Section 5.1."""
+
+from torch import Tensor
+
+from benchmarks.tasks.curve import CurveTask
+
+__all__ = ["Helix"]
+
+
+class Helix(CurveTask):
+    r"""The curve :math:`(2X + U \sin 2U, 2X + U \cos 2U)`."""
+
+    def curve(self, x: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:
+        return 2 * x + u * (2 * u).sin(), 2 * x + u * (2 * u).cos()

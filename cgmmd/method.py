@@ -1,0 +1,166 @@
+r"""The conditional generator based on the maximum mean discrepancy (CGMMD)."""
+
+import math
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from cgmmd.arrays import as_rows, check_lengths
+from cgmmd.discrepancy import edge_terms, self_pair_terms
+from cgmmd.generators import Generator, JoinedGenerator, LocationScaleGenerator, UserGenerator
+from cgmmd.graphs import Edges, Graph, batch_graph, discrete_graph, global_graph
+from cgmmd.kernels import make_kernel, weighted_sum
+from cgmmd.method_options import CGMMDOptions, PaperOptions
+from cgmmd.mixture import MixtureGenerator
+from cgmmd.networks import MLP, ResidualMLP
+from cgmmd.neural import NeuralSampler
+from cgmmd.options import Absent
+from cgmmd.training import Objective
+
+__all__ = ["CGMMD", "PaperCGMMD"]
+
+VALIDATION_DRAWS = 8
+
+
+class CGMMD(NeuralSampler):
+    r"""Trains a generator :math:`g(\eta, x)` to minimise an estimate of
+    :math:`E \, \mathrm{MMD}^2(P_{Y \mid X}, P_{g(\eta, X) \mid X})`, and draws in one pass.
+
+    The options are those of :class:`cgmmd.method_options.CGMMDOptions`.
+
+    References:
+        | One-shot Conditional Sampling: MMD meets Nearest Neighbors (Chatterjee et al., 2025)
+        | https://arxiv.org/abs/2509.25507
+
+    Example:
+        >>> x = torch.randn(500, 3)
+        >>> y = x[:, :2] + torch.randn(500, 2)
+        >>> CGMMD(steps=10).fit(x, y).sample(x[:4], n=100).shape
+        torch.Size([4, 100, 2])
+    """
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "smoke": {"steps": 20},
+        "full": {"steps": 20_000, "width": 128, "patience": 50},
+    }
+
+    options: CGMMDOptions
+    network: Generator
+
+    def _build(self) -> Generator:
+        o, d, p, walls = self.options, self.x_features, self.y_features, self.support.walls_if_any
+        m = o.noise_features or p + 2
+
+        if isinstance(o.generator, Absent):
+            o.generator()
+        if isinstance(o.generator, nn.Module):
+            return UserGenerator(o.generator, m, self.x_shape or (1,), p)
+        if o.generator == "mixture":
+            return MixtureGenerator(d, p, o.width, o.depth, o.components, walls)
+        if o.generator == "location_scale":
+            if m <= p:
+                raise ValueError(f"This generator needs noise_features above the {p} targets.")
+            return LocationScaleGenerator(d, p, o.width, o.depth, m - p, walls)
+
+        kind = MLP if o.generator == "mlp" else ResidualMLP
+
+        return JoinedGenerator(kind(m + d, p, o.width, o.depth), m)
+
+    def _learn(self, x: Tensor, y: Tensor, held_out: tuple[Tensor, Tensor] | None) -> None:
+        o = self.options
+
+        terms = o.kernel_terms()
+        kernels = [make_kernel(name, h, y, o.fourier_features) for name, h, _ in terms]
+        self._kernel = weighted_sum(kernels, [weight for *_, weight in terms])
+
+        self.network.start_from(x, y)
+        graph = None if o.graph == "self" else self._graph(x)
+        kept = self._noise(len(x), o.draws) if o.fixed_noise else None
+
+        def loss(rows: Tensor) -> Tensor:
+            edges = None if graph is None else graph(rows)
+            rows = rows if edges is None else edges.rows
+            noise = self._noise(len(rows), o.draws) if kept is None else kept[rows]
+
+            return self._discrepancy(noise, x[rows], y[rows], edges)
+
+        self._optimize([Objective(self.network, loss)], len(x), held_out)
+
+    def _loss(self, x: Tensor, y: Tensor) -> Tensor:
+        return self._discrepancy(self._noise(len(x), VALIDATION_DRAWS), x, y, None)
+
+    def _draw(self, x: Tensor, n: int) -> Tensor:
+        return self.network(self._noise(len(x), n), x)
+
+    def _discrepancy(self, noise: Tensor, x: Tensor, y: Tensor, edges: Edges | None) -> Tensor:
+        r"""Returns the estimate of ECMMD² on edges or on self-pairs, plus the ℓ1 term."""
+
+        z, choices = self.network.with_choices(noise, x)
+
+        if edges is None:
+            terms = self_pair_terms(self._kernel, y, z)
+
+            if choices is not None:
+                pairs = torch.triu_indices(z.shape[1], z.shape[1], 1, device=z.device)
+                terms = _through_choices(terms, choices[:, pairs].sum(dim=1))
+
+            loss = terms.mean()
+        else:
+            terms = edge_terms(self._kernel, y, z, edges.source, edges.target)
+
+            if choices is not None:
+                terms = _through_choices(terms, choices[edges.source] + choices[edges.target])
+
+            loss = (terms.mean(dim=1) * edges.weight).sum()
+
+        if self.options.l1:
+            errors = (z - y[:, None]).abs().mean(dim=-1)
+            errors = errors if choices is None else _through_choices(errors, choices)
+            loss = loss + self.options.l1 * errors.mean()
+
+        return loss
+
+    def _noise(self, rows: int, draws: int) -> Tensor:
+        noise = torch.empty(rows, draws, self.network.noise_features, device=self.device)
+
+        if self.options.noise == "uniform":
+            return noise.uniform_(-math.sqrt(3), math.sqrt(3))
+
+        return noise.normal_()
+
+    def _graph(self, x: Tensor) -> Graph:
+        o = self.options
+
+        if o.embedding is not None:
+            given = self.x_scaler.decode(x).float().view(len(x), *self.x_shape or (1,))
+
+            with torch.no_grad():
+                embedded = as_rows(o.embedding(given), "The embedding of x")
+
+            check_lengths(x=x, embedding=embedded)
+            x = embedded.to(x.device).reshape(len(x), -1)
+
+        if o.graph == "global":
+            return global_graph(x, o.k, o.search == "approximate")
+
+        return batch_graph(x, o.k) if o.graph == "batch" else discrete_graph(x)
+
+
+class PaperCGMMD(CGMMD):
+    r"""CGMMD as Algorithm 1 of the paper, with the paper's settings as its defaults."""
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "smoke": {"steps": 20},
+        "full": {"steps": 50_000},
+    }
+
+    options: PaperOptions
+
+
+def _through_choices(terms: Tensor, log_probability: Tensor) -> Tensor:
+    r"""Keeps the terms' values, and adds the score-function gradient of the choices behind them."""
+
+    advantage = (terms - terms.mean()).detach()
+
+    return terms + advantage * (log_probability - log_probability.detach())

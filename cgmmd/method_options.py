@@ -1,0 +1,123 @@
+r"""The options of CGMMD: the tuned defaults, and the paper's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+from torch import nn
+
+from cgmmd.kernels import KernelName
+from cgmmd.options import Absent, Count, Fraction, NonNegative, Positive
+from cgmmd.training import TrainingOptions
+
+__all__ = ["CGMMDOptions", "PaperOptions"]
+
+Bandwidth = Positive | Literal["sqrt_p", "median"]
+Bandwidths = Bandwidth | Annotated[tuple[Bandwidth, ...], Field(min_length=1)]
+KernelNames = KernelName | Annotated[tuple[KernelName, ...], Field(min_length=1)]
+GeneratorChoice = Literal["location_scale", "mlp", "residual", "mixture"] | nn.Module | Absent
+GraphName = Literal["self", "batch", "global", "discrete"]
+
+
+@dataclass(frozen=True)
+class CGMMDOptions(TrainingOptions):
+    r"""The options of :class:`cgmmd.CGMMD`, besides those of the training loop.
+
+    Arguments:
+        generator: `"location_scale"`, the paper's `"mlp"`, `"residual"` or `"mixture"`, or a
+            module with `forward(noise, x)`.
+        width: The width of the hidden layers.
+        depth: The number of hidden layers, or of residual blocks.
+        components: The number of components of the mixture.
+        noise_features: The number of noise values in a draw. The default is :math:`p + 2`.
+        noise: `"gaussian"`, or `"uniform"` with the same variance.
+        fixed_noise: Whether each training row keeps the noise that it drew before training.
+        draws: The draws for each row in the loss. On edges, more than 1 derandomises it (D.1).
+        graph: What is compared: the draws at one condition (`"self"`), neighbours within a
+            `"batch"`, neighbours in the `"global"` data, or equal conditions (`"discrete"`).
+        k: The number of neighbours.
+        search: Whether the global graph comes from an `"exact"` or an `"approximate"` search.
+        embedding: A function of a tensor x, in the user's units, in whose values neighbours are
+            found. Without it, they are found in standard units.
+        kernel: A kernel's name, or several names for a sum.
+        bandwidth: A number in standard units, `"sqrt_p"` or `"median"`, or several for a sum.
+        kernel_weights: The weights of a sum.
+        fourier_features: The number of random features of the kernel `"fourier"`.
+        l1: The weight of the mean absolute difference between a draw and its target.
+    """
+
+    generator: GeneratorChoice = "location_scale"
+    width: Count = 64
+    depth: Count = 2
+    components: Count = 8
+    noise_features: Count | None = None
+    noise: Literal["gaussian", "uniform"] = "gaussian"
+    fixed_noise: bool = False
+    draws: Count = 8
+    graph: GraphName = "self"
+    k: Count = 5
+    search: Literal["exact", "approximate"] = "exact"
+    embedding: Callable[[Any], Any] | None = None
+    kernel: KernelNames = "log"
+    bandwidth: Bandwidths = 0.03
+    kernel_weights: Positive | Annotated[tuple[Positive, ...], Field(min_length=1)] = 1.0
+    fourier_features: Count = 256
+    l1: NonNegative = 0.0
+
+    steps: Count = 2000
+    batch_size: Count = 128
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+
+        if self.graph == "self" and self.draws < 2:
+            raise ValueError("graph='self' compares draws with each other: draws must be over 1.")
+        if self.graph in ("batch", "discrete") and self.batch_size < 2:
+            raise ValueError(f"graph={self.graph!r} compares rows: batch_size must be over 1.")
+        if self.graph == "self" and self.embedding is not None:
+            raise ValueError("An embedding serves to find neighbours: set graph='global' too.")
+        if self.search == "approximate" and self.graph != "global":
+            raise ValueError("search='approximate' builds one large graph: set graph='global' too.")
+        if self.generator == "mixture" and (self.noise != "gaussian" or self.noise_features):
+            raise ValueError("The mixture makes its own Gaussian noise: leave the noise options.")
+
+        self.kernel_terms()
+
+    def kernel_terms(self) -> list[tuple[KernelName, Bandwidth, float]]:
+        r"""Returns the name, bandwidth and weight of each term. A single value serves them all."""
+
+        values = self.kernel, self.bandwidth, self.kernel_weights
+        lengths = {len(value) for value in values if isinstance(value, tuple)}
+
+        if len(lengths) > 1:
+            raise ValueError(f"kernel, bandwidth and kernel_weights differ in length: {values}.")
+
+        columns: Any = (v if isinstance(v, tuple) else (v,) * max(lengths, default=1) for v in values)
+
+        return list(zip(*columns, strict=True))
+
+
+@dataclass(frozen=True)
+class PaperOptions(CGMMDOptions):
+    r"""Algorithm 1 with the settings of Section 5 and Appendix C.
+
+    The paper leaves open `k`, `width`, `noise_features`, `steps` and `l1`, and whether the data
+    are standardised.
+    """
+
+    generator: GeneratorChoice = "mlp"
+    fixed_noise: bool = True
+    draws: Count = 1
+    graph: GraphName = "batch"
+    kernel: KernelNames = "gaussian"
+    bandwidth: Bandwidths = "sqrt_p"
+
+    steps: Count = 5000
+    batch_size: Count = 200
+    optimizer: Literal["soap", "adamw"] = "adamw"
+    learning_rate: Positive = 1e-3
+    schedule: Literal["decay", "constant"] = "constant"
+    betas: tuple[Fraction, Fraction] = (0.9, 0.999)
+    weight_decay: NonNegative = 0.01
+    validation: Fraction = 0.0
