@@ -43,6 +43,10 @@ class Checkpoint:
 
             self.stages, self.earlier_seconds = saved["stages"], saved["seconds"]
 
+    @property
+    def is_due(self) -> bool:
+        return self.path is not None and time.perf_counter() - self.written >= INTERVAL
+
     def update(self, stage: str, state: dict[str, Any]) -> None:
         r"""Notes the state of a stage, and writes the file if that is due."""
 
@@ -51,8 +55,8 @@ class Checkpoint:
 
         self.stages[stage] = state
 
-        if (now := time.perf_counter()) - self.written >= INTERVAL:
-            seconds = self.earlier_seconds + now - self.started
+        if self.is_due:
+            seconds = self.earlier_seconds + time.perf_counter() - self.started
 
             with replacing(self.path) as temporary, temporary.open("wb") as file:
                 torch.save({"key": self.key, "stages": self.stages, "seconds": seconds}, file)

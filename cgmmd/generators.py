@@ -23,9 +23,6 @@ class Generator(nn.Module):
 
     noise_features: int
 
-    def start_from(self, x: Tensor, y: Tensor) -> None:
-        r"""Sets what has a closed form on the training pairs, before any gradient step."""
-
     def with_choices(self, noise: Tensor, x: Tensor) -> tuple[Tensor, Tensor | None]:
         r"""Returns the draws, and the log-probabilities of any discrete choices behind them."""
 
@@ -87,9 +84,6 @@ class LocationScaleGenerator(Generator):
         self.register_buffer("walls", walls, persistent=False)
 
         zeroed(self.encoder, 2 * y_features)
-
-    def start_from(self, x: Tensor, y: Tensor) -> None:
-        self.start.fit(x, y)
 
     def forward(self, noise: Tensor, x: Tensor) -> Tensor:
         shift, log_scale, context = self.encoder(x)[:, None].split(self.sizes, dim=-1)

@@ -40,11 +40,6 @@ class CGMMD(NeuralSampler):
         torch.Size([4, 100, 2])
     """
 
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "smoke": {"steps": 20},
-        "full": {"steps": 20_000, "width": 128, "patience": 50},
-    }
-
     options: CGMMDOptions
     network: Generator
 
@@ -74,7 +69,6 @@ class CGMMD(NeuralSampler):
         kernels = [make_kernel(name, h, y, o.fourier_features) for name, h, _ in terms]
         self._kernel = weighted_sum(kernels, [weight for *_, weight in terms])
 
-        self.network.start_from(x, y)
         graph = None if o.graph == "self" else self._graph(x)
         kept = self._noise(len(x), o.draws) if o.fixed_noise else None
 
@@ -133,10 +127,8 @@ class CGMMD(NeuralSampler):
         o = self.options
 
         if o.embedding is not None:
-            given = self.x_scaler.decode(x).float().view(len(x), *self.x_shape or (1,))
-
             with torch.no_grad():
-                embedded = as_rows(o.embedding(given), "The embedding of x")
+                embedded = as_rows(o.embedding(self._given_x(x)), "The embedding of x")
 
             check_lengths(x=x, embedding=embedded)
             x = embedded.to(x.device).reshape(len(x), -1)

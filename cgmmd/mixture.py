@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from cgmmd.generators import Generator, soft_exp
-from cgmmd.networks import LeastSquares, ResidualMLP, zeroed
+from cgmmd.networks import ClosedForm, LeastSquares, ResidualMLP, zeroed
 from cgmmd.truncation import TruncatedNormal
 
 __all__ = ["MixtureGenerator"]
 
 
-class MixtureGenerator(Generator):
+class MixtureGenerator(Generator, ClosedForm):
     r"""Draws from :math:`\sum_k \pi_k(x) N(\mu_k(x), \Sigma_k(x))` (Appendix C.2.2).
 
     Within a component, each target is a regression on the earlier ones,
@@ -64,8 +64,6 @@ class MixtureGenerator(Generator):
         self.register_buffer("start_scale", torch.ones(p))
 
     def start_from(self, x: Tensor, y: Tensor) -> None:
-        self.start.fit(x, y)
-
         factor = self.start.correlation
         self.start_slopes.copy_(-(factor / factor.diagonal()).inverse()[*self.below])
         self.start_scale.copy_(self.start.scale * factor.diagonal())

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-__all__ = ["MLP", "LeastSquares", "ResidualMLP", "zeroed"]
+__all__ = ["MLP", "ClosedForm", "LeastSquares", "ResidualMLP", "zeroed"]
 
 
 class MLP(nn.Sequential):
@@ -69,7 +69,16 @@ class _Block(nn.Module):
         return h + self.outer(active if self.gate is None else active * self.gate(normal))
 
 
-class LeastSquares(nn.Module):
+class ClosedForm(nn.Module):
+    r"""A module that takes some values straight from the training pairs, before any step."""
+
+    def start_from(self, x: Tensor, y: Tensor) -> None:
+        r"""Takes conditions with shape :math:`(N, d)` and targets with shape :math:`(N, p)`."""
+
+        raise NotImplementedError
+
+
+class LeastSquares(ClosedForm):
     r"""The ridge regression :math:`y = W^T x + b + \sigma \odot C \epsilon`, as a fixed start.
 
     The penalty is chosen by generalised cross-validation. :math:`\sigma` holds the deviations
@@ -92,9 +101,7 @@ class LeastSquares(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return torch.addmm(self.bias, x, self.weight)
 
-    def fit(self, x: Tensor, y: Tensor) -> None:
-        r"""Fits conditions with shape :math:`(N, d)` and targets with shape :math:`(N, p)`."""
-
+    def start_from(self, x: Tensor, y: Tensor) -> None:
         x_mean, y_mean = x.mean(dim=0), y.mean(dim=0)
         x, y = (x - x_mean).double(), (y - y_mean).double()
 

@@ -3,14 +3,16 @@ r"""The base of the samplers whose networks we train ourselves."""
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
+from cgmmd.networks import ClosedForm
 from cgmmd.sampler import Sampler
 from cgmmd.training import Objective, TrainingOptions, train
 
-__all__ = ["NeuralSampler"]
+__all__ = ["NeuralSampler", "hold_out"]
 
 MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 5, 4096
 
@@ -21,6 +23,11 @@ class NeuralSampler(Sampler):
     A subclass writes :meth:`_build`, :meth:`_loss` and :meth:`_draw`. One whose training needs
     more than a loss of pairs also overrides :meth:`_learn`.
     """
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "smoke": {"steps": 20},
+        "full": {"steps": 30_000, "width": 128, "patience": 50},
+    }
 
     options: TrainingOptions
 
@@ -38,15 +45,13 @@ class NeuralSampler(Sampler):
         self._optimize([objective], len(x), held_out)
 
     def _train(self, x: Tensor, y: Tensor) -> None:
-        count = min(int(self.options.validation * len(x)), MAX_VALIDATION_ROWS, len(x) - 2)
-        held_out = None
-
-        if count >= MIN_VALIDATION_ROWS:
-            order = torch.randperm(len(x), device=x.device)
-            held_out = x[order[:count]], y[order[:count]]
-            x, y = x[order[count:]], y[order[count:]]
-
+        x, y, held_out = hold_out(x, y, self.options.validation)
         self.network = self._build().to(self.device)
+
+        for module in reversed(list(self.network.modules())):  # parts before the whole
+            if isinstance(module, ClosedForm):
+                module.start_from(x, y)
+
         self._learn(x, y, held_out)
 
     def _optimize(
@@ -64,3 +69,18 @@ class NeuralSampler(Sampler):
         options = options or self.options
 
         train(objectives, rows, options, validate, self.checkpoint, stage, self.progress)
+
+
+def hold_out(
+    x: Tensor, y: Tensor, share: float
+) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor] | None]:
+    r"""Returns the training pairs, and a random share of the pairs unless that is too few."""
+
+    count = min(int(share * len(x)), MAX_VALIDATION_ROWS, len(x) - 2)
+
+    if count < MIN_VALIDATION_ROWS:
+        return x, y, None
+
+    held, kept = torch.randperm(len(x), device=x.device).tensor_split([count])
+
+    return x[kept], y[kept], (x[held], y[held])

@@ -44,12 +44,14 @@ class Sampler(ABC):
         options: Values for the dataclass that annotates `options`. They override the preset.
 
     Attributes:
+        label: What tables say of the method, where its name is not enough.
         presets: The options that each preset changes.
         needs: The options that only a task can fill in, such as `"simulator"`.
         exempt: The quality checks of :mod:`cgmmd.testing` that cannot apply, with reasons.
         network_calls: The passes through a network that one draw takes.
     """
 
+    label: ClassVar[str] = ""
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     needs: ClassVar[tuple[str, ...]] = ()
     exempt: ClassVar[Mapping[str, str]] = {}
@@ -219,6 +221,7 @@ class Sampler(ABC):
             "options": plain,
             "objects": [name for name in self.options.as_dict() if name not in plain],
             "x_shape": self.x_shape,
+            "x_double": self._x_dtype == torch.float64,
             "y_shape": self.y_shape,
             "n_train": self.n_train,
             "fit_seconds": self.fit_seconds,
@@ -249,6 +252,7 @@ class Sampler(ABC):
             return {name.removeprefix(prefix): tensors[name].to(self.device) for name in own}
 
         self.x_shape = None if header["x_shape"] is None else tuple(header["x_shape"])
+        self._x_dtype = torch.float64 if header["x_double"] else torch.float32
         self.y_shape = tuple(header["y_shape"])
         self.n_train, self.fit_seconds = header["n_train"], header["fit_seconds"]
         self._fitted_on_tensors = header["fitted_on_tensors"]
@@ -277,6 +281,7 @@ class Sampler(ABC):
         flat_x = y.new_zeros(len(y), 1) if x is None else x.to(y.device).reshape(len(y), -1)
         flat_y = y.reshape(len(y), -1)
 
+        self._x_dtype = flat_x.dtype
         self.x_scaler, self.y_scaler = Scaler.fit(flat_x), Scaler.fit(flat_y)
         self.support = Support.fit(bounds, y, self.y_scaler)
 
@@ -338,6 +343,26 @@ class Sampler(ABC):
             raise FloatingPointError(f"{name} drew NaN or infinite values.")
 
         return draws
+
+    def _needed(self, name: str) -> Any:
+        r"""Returns an option of `needs`, or says how to supply it."""
+
+        value = getattr(self.options, name)
+
+        if value is None:
+            raise ValueError(f"{type(self).__name__} needs the option {name!r}, from the task.")
+
+        return value() if isinstance(value, Absent) else value
+
+    def _given_x(self, x: Tensor) -> Tensor:
+        r"""Returns conditions as a user's function expects them: units, shape, type, the CPU."""
+
+        return self.x_scaler.decode(x).to("cpu", self._x_dtype).view(-1, *self.x_shape or ())
+
+    def _given_y(self, y: Tensor) -> Tensor:
+        dtype = self.support.bounds.dtype
+
+        return self.y_scaler.decode(y).to("cpu", dtype).view(-1, *self.y_shape)
 
     def _plain_options(self) -> dict[str, Any]:
         return {name: v for name, v in self.options.as_dict().items() if is_plain(v)}

@@ -1,0 +1,109 @@
+r"""What the conditional GANs share: two networks that are trained in turn."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from cgmmd.discrepancy import kernel_score
+from cgmmd.generators import Generator, JoinedGenerator, LocationScaleGenerator
+from cgmmd.kernels import distance
+from cgmmd.networks import MLP
+from cgmmd.neural import NeuralSampler
+from cgmmd.options import Count, Fraction, NonNegative, Positive
+from cgmmd.training import Objective, TrainingOptions
+
+__all__ = ["AdversarialOptions", "AdversarialSampler", "Critic"]
+
+Critic = Callable[[Tensor], Tensor]
+
+VALIDATION_DRAWS = 8
+
+
+@dataclass(frozen=True)
+class AdversarialOptions(TrainingOptions):
+    r"""
+    Arguments:
+        generator: The papers' `"mlp"`, or CGMMD's `"location_scale"`.
+        width: The width of both networks.
+        depth: The number of hidden layers or residual blocks of the generator.
+        critic_depth: The number of hidden layers of the critic.
+        slope: The leak of the ReLUs.
+        extra_noise: The number of noise values beyond one for each target.
+        critic_steps: The updates of the critic for each update of the generator.
+        critic_rate: The critic's learning rate, as a multiple of the generator's.
+    """
+
+    generator: Literal["mlp", "location_scale"] = "location_scale"
+    width: Count = 64
+    depth: Count = 2
+    critic_depth: Count = 3
+    slope: Fraction = 0.1
+    extra_noise: Count = 2
+    critic_steps: Count = 3
+    critic_rate: Positive = 3.0
+
+    steps: Count = 3000
+    learning_rate: Positive = 1e-3
+    betas: tuple[Fraction, Fraction] = (0.5, 0.99)
+    weight_decay: NonNegative = 0.01
+    patience: Count | None = None
+
+
+class AdversarialSampler(NeuralSampler):
+    r"""A generator :math:`G(\eta, X)` that is trained against a critic :math:`D(X, Y)`.
+
+    A critic's loss cannot compare two sets of weights, so the energy score on held-out pairs
+    does. Only the generator is kept.
+    """
+
+    options: AdversarialOptions
+    network: Generator
+
+    @abstractmethod
+    def _critic_loss(self, critic: Critic, real: Tensor, generated: Tensor) -> Tensor:
+        r"""Returns the critic's loss on joined pairs with shape :math:`(N, d + p)`."""
+
+    def _generator_loss(self, critic: Critic, x: Tensor, y: Tensor) -> Tensor:
+        r"""Returns :math:`E D(X, G(\eta, X))`: both critics score generated pairs high."""
+
+        return critic(self._generated_pairs(x)).mean()
+
+    def _build(self) -> Generator:
+        o, d, p = self.options, self.x_features, self.y_features
+
+        if o.generator == "mlp":
+            m = p + o.extra_noise
+            return JoinedGenerator(MLP(m + d, p, o.width, o.depth, o.slope), m)
+
+        walls = self.support.walls_if_any
+
+        return LocationScaleGenerator(d, p, o.width, o.depth, o.extra_noise, walls)
+
+    def _learn(self, x: Tensor, y: Tensor, held_out: tuple[Tensor, Tensor] | None) -> None:
+        o, real = self.options, torch.cat((x, y), dim=1)
+        critic = MLP(real.shape[1], 1, o.width, o.critic_depth, o.slope).to(self.device)
+
+        def critic_loss(rows: Tensor) -> Tensor:
+            with torch.no_grad():
+                generated = self._generated_pairs(x[rows])
+
+            return self._critic_loss(critic, real[rows], generated)
+
+        objectives = [
+            Objective(critic, critic_loss, o.critic_steps, o.critic_rate),
+            Objective(self.network, lambda rows: self._generator_loss(critic, x[rows], y[rows])),
+        ]
+        self._optimize(objectives, len(x), held_out)
+
+    def _loss(self, x: Tensor, y: Tensor) -> Tensor:
+        return kernel_score(distance, y, self._draw(x, VALIDATION_DRAWS))
+
+    def _draw(self, x: Tensor, n: int) -> Tensor:
+        return self.network.draw(x, n)
+
+    def _generated_pairs(self, x: Tensor) -> Tensor:
+        return torch.cat((x, self._draw(x, 1)[:, 0]), dim=1)

@@ -1,0 +1,109 @@
+r"""Progressive distillation of a diffusion model."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor
+
+from baselines.denoising import LEVELS, NoiseLevels, Velocity
+from baselines.diffusion import Diffusion, DiffusionOptions, guided
+from cgmmd.options import Count, Positive
+from cgmmd.training import Objective
+
+__all__ = ["DistilledDiffusion", "distillation_target"]
+
+
+@dataclass(frozen=True)
+class DistillationOptions(DiffusionOptions):
+    r"""The options of the teacher, and of its students.
+
+    Arguments:
+        sampling_steps: The number of steps of the last student.
+        teacher_steps: The number of steps from which halving starts.
+        halving_steps: The training steps of each student.
+        halving_rate: Their highest learning rate.
+    """
+
+    sampling_steps: Literal[8, 4, 2, 1] = 4
+    teacher_steps: Literal[256, 128, 64, 32, 16] = 32
+    halving_steps: Count = 1000
+    halving_rate: Positive = 1e-3
+
+
+class DistilledDiffusion(Diffusion):
+    r"""Trains a diffusion teacher, and then students that each do in one step what the last one
+    did in two. The first student learns the guided teacher, so a step is one network call.
+
+    References:
+        | Progressive Distillation for Fast Sampling of Diffusion Models (Salimans and Ho, 2022)
+        | https://arxiv.org/abs/2202.00512
+
+        | On Distillation of Guided Diffusion Models (Meng et al., 2023)
+        | https://arxiv.org/abs/2210.03142
+    """
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "smoke": {"steps": 20, "halving_steps": 5},
+        "full": {**Diffusion.presets["full"], "halving_steps": 5000, "teacher_steps": 64},
+    }
+
+    options: DistillationOptions
+
+    @property
+    def network_calls(self) -> float:  # type: ignore[override]
+        return self.options.sampling_steps
+
+    def _learn(self, x: Tensor, y: Tensor, held_out: tuple[Tensor, Tensor] | None) -> None:
+        super()._learn(x, y, held_out)
+
+        steps: int = self.options.teacher_steps
+        scale = self.options.guidance_scale
+
+        while steps > self.options.sampling_steps:
+            steps //= 2
+            self._distil(x, y, held_out, steps, scale)
+            scale = 1
+
+    def _distil(
+        self, x: Tensor, y: Tensor, held_out: tuple[Tensor, Tensor] | None, steps: int, scale: float
+    ) -> None:
+        r"""Makes the network a student of itself that draws in `steps` steps."""
+
+        o, teacher, stride = self.options, copy.deepcopy(self.network), LEVELS // steps
+
+        def loss(x: Tensor, y: Tensor) -> Tensor:
+            t = stride * torch.randint(1, steps + 1, (len(y), 1), device=y.device) - 1
+            z = teacher.levels.scheduler.add_noise(y, torch.randn_like(y), t[:, 0])[:, None]
+
+            with torch.no_grad():
+                v = distillation_target(teacher.levels, guided(teacher, x, scale), z, t, stride)
+
+            return (self.network.given(x)(z, t) - v).square().mean()
+
+        objective = Objective(self.network, lambda rows: loss(x[rows], y[rows]))
+        options = replace(o, steps=o.halving_steps, learning_rate=o.halving_rate)
+        self._optimize([objective], len(x), held_out, loss, options, f"{steps}-step student")
+
+    def _velocity(self, x: Tensor) -> Velocity:
+        return self.network.given(x)
+
+
+def distillation_target(
+    levels: NoiseLevels, teacher: Velocity, z: Tensor, t: Tensor, stride: int
+) -> Tensor:
+    r"""Returns the velocity whose one step of `stride` ends where the teacher's two do.
+
+    It is that of :math:`\tilde y = (z_s - r z_t) / (\alpha_s - r \alpha_t)`, where
+    :math:`r = \sigma_s / \sigma_t`.
+    """
+
+    middle, s = t - stride // 2, t - stride
+    end = levels.step(teacher, levels.step(teacher, z, t, middle), middle, s)
+
+    (alpha, sigma), (end_alpha, end_sigma) = levels(t), levels(s)
+    ratio = end_sigma / sigma
+    y = (end - ratio * z) / (end_alpha - ratio * alpha)
+
+    return (alpha * z - y) / sigma

@@ -1,0 +1,89 @@
+r"""Engression, by its authors' package."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+from engression.engression import Engressor
+from pydantic import Field
+from torch import Tensor, nn
+
+from cgmmd.neural import hold_out
+from cgmmd.options import Count, Fraction, Options, Positive
+from cgmmd.sampler import Sampler
+
+__all__ = ["Engression"]
+
+
+@dataclass(frozen=True)
+class EngressionOptions(Options):
+    r"""
+    Arguments:
+        layers: The number of layers.
+        width: Their width.
+        noise_features: The noise values that are joined to each hidden layer's input.
+        batch_norm: Whether hidden layers are normalised over the batch.
+        learning_rate: Adam's learning rate.
+        epochs: The number of epochs.
+        batch_size: The rows in a batch.
+        validation: The share of rows held out to choose the epoch. With 0, the last is kept.
+    """
+
+    layers: Annotated[int, Field(ge=2)] = 4
+    width: Count = 100
+    noise_features: Count = 16
+    batch_norm: bool = False
+    learning_rate: Positive = 1e-3
+    epochs: Count = 150
+    batch_size: Count = 256
+    validation: Fraction = 0.1
+
+
+class Engression(Sampler):
+    r"""Minimises the energy score :math:`E \|Y - g\| - \frac{1}{2} E \|g - g'\|` of two draws
+    :math:`g, g'` at the same condition. The package's loop runs whole, without a checkpoint.
+
+    References:
+        | Engression: Extrapolation through the Lens of Distributional Regression
+        | (Shen and Meinshausen, 2024)
+        | https://arxiv.org/abs/2307.00835
+    """
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "smoke": {"epochs": 2},
+        "full": {"epochs": 1500},
+    }
+
+    options: EngressionOptions
+
+    def _build(self) -> nn.Module:
+        return self._engressor().model
+
+    def _train(self, x: Tensor, y: Tensor) -> None:
+        x, y, held_out = hold_out(x, y, self.options.validation)
+        x_val, y_val = held_out or (None, None)
+
+        engressor = self._engressor()
+        engressor.train(x, y, x_val=x_val, y_val=y_val)
+        self.network = engressor.model
+
+    def _draw(self, x: Tensor, n: int) -> Tensor:
+        return self.network(x.repeat_interleave(n, dim=0)).unflatten(0, (-1, n))
+
+    def _engressor(self) -> Engressor:
+        o = self.options
+
+        return Engressor(
+            self.x_features,
+            self.y_features,
+            num_layer=o.layers,
+            hidden_dim=o.width,
+            noise_dim=o.noise_features,
+            add_bn=o.batch_norm,
+            lr=o.learning_rate,
+            num_epochs=o.epochs,
+            batch_size=o.batch_size,
+            standardize=False,
+            device=self.device,
+            check_device=False,
+            verbose=False,
+        )

@@ -1,0 +1,32 @@
+r"""The generative conditional distribution sampler (GCDS)."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from baselines.adversarial import AdversarialOptions, AdversarialSampler, Critic
+from cgmmd.options import Positive
+
+__all__ = ["GCDS"]
+
+
+@dataclass(frozen=True)
+class GCDSOptions(AdversarialOptions):
+    r"""The gradient is clipped, which the authors' code does not do, to tame the exponential."""
+
+    clip: Positive | None = 10.0
+
+
+class GCDS(AdversarialSampler):
+    r"""Solves :math:`\min_G \max_D E D(X, G(\eta, X)) - E \exp D(X, Y)`, the dual form of the
+    Kullback-Leibler divergence of generated pairs from real ones.
+
+    References:
+        | A Deep Generative Approach to Conditional Sampling (Zhou et al., 2023)
+        | https://doi.org/10.1080/01621459.2021.2016424
+    """
+
+    options: GCDSOptions
+
+    def _critic_loss(self, critic: Critic, real: Tensor, generated: Tensor) -> Tensor:
+        return critic(real).exp().mean() - critic(generated).mean()

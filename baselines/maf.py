@@ -1,0 +1,86 @@
+r"""The conditional masked autoregressive flow (MAF)."""
+
+from dataclasses import dataclass
+
+import torch.nn.functional as F
+from nflows import transforms
+from nflows.distributions import StandardNormal
+from nflows.flows import Flow
+from torch import Tensor, nn
+
+from cgmmd.networks import LeastSquares
+from cgmmd.neural import NeuralSampler
+from cgmmd.options import Count, Positive
+from cgmmd.training import TrainingOptions
+
+__all__ = ["MAF"]
+
+
+@dataclass(frozen=True)
+class MAFOptions(TrainingOptions):
+    r"""
+    Arguments:
+        layers: The number of autoregressive layers.
+        width: The width of each layer's network.
+        depth: Its number of residual blocks.
+    """
+
+    layers: Count = 5
+    width: Count = 48
+    depth: Count = 1
+
+    clip: Positive | None = 5.0
+
+
+class _ResidualFlow(nn.Module):
+    def __init__(self, x_features: int, y_features: int, flow: Flow) -> None:
+        super().__init__()
+
+        self.start, self.flow = LeastSquares(x_features, y_features), flow
+
+
+class MAF(NeuralSampler):
+    r"""Maximises :math:`E \log N(f(Y; X)) + \log |\det \partial f / \partial Y|`, where :math:`f`
+    is a stack of autoregressive affine layers on the residuals of a least-squares fit.
+
+    For a single target, affine layers could only give a Gaussian, so splines take their place.
+
+    References:
+        | Masked Autoregressive Flow for Density Estimation (Papamakarios et al., 2017)
+        | https://arxiv.org/abs/1705.07057
+    """
+
+    options: MAFOptions
+    network: _ResidualFlow
+
+    @property
+    def network_calls(self) -> float:  # type: ignore[override]
+        return self.options.layers * self.y_features
+
+    def _build(self) -> _ResidualFlow:
+        o, d, p = self.options, self.x_features, self.y_features
+        sizes = {"context_features": d, "num_blocks": o.depth, "activation": F.silu}
+        layers = []
+
+        for _ in range(o.layers):
+            if p > 1:
+                layers.append(transforms.MaskedAffineAutoregressiveTransform(p, o.width, **sizes))
+                layers.append(transforms.ReversePermutation(p))  # the first target cannot see x
+            else:
+                layers.append(
+                    transforms.MaskedPiecewiseRationalQuadraticAutoregressiveTransform(
+                        p, o.width, tails="linear", tail_bound=5.0, **sizes
+                    )
+                )
+
+        return _ResidualFlow(d, p, Flow(transforms.CompositeTransform(layers), StandardNormal([p])))
+
+    def _loss(self, x: Tensor, y: Tensor) -> Tensor:
+        start, flow = self.network.start, self.network.flow
+
+        return -flow.log_prob((y - start(x)) / start.scale, x).mean()
+
+    def _draw(self, x: Tensor, n: int) -> Tensor:
+        start, flow = self.network.start, self.network.flow
+
+        return start(x)[:, None] + start.scale * flow.sample(n, x)

@@ -1,0 +1,43 @@
+r"""sbi's neural posterior estimation with a spline flow."""
+
+from dataclasses import dataclass
+
+from sbi.neural_nets import NSFConfig
+
+from baselines.sbi_training import SbiSampler
+from baselines.snpe import FlowOptions
+from cgmmd.options import Count
+
+__all__ = ["SplineNPE", "SplineOptions"]
+
+
+@dataclass(frozen=True)
+class SplineOptions(FlowOptions):
+    r"""
+    Arguments:
+        bins: The number of pieces of each spline.
+    """
+
+    bins: Count = 10
+
+
+class SplineNPE(SbiSampler):
+    r"""Maximises :math:`E \log q(Y \mid X)` over coupling layers of rational-quadratic splines.
+
+    References:
+        | Neural Spline Flows (Durkan et al., 2019)
+        | https://arxiv.org/abs/1906.04032
+    """
+
+    label = "sbi NPE, spline flow, one round"
+
+    options: SplineOptions
+
+    @property
+    def network_calls(self) -> float:  # type: ignore[override]
+        return self.options.layers
+
+    def _config(self) -> NSFConfig:
+        o = self.options
+
+        return NSFConfig(hidden_features=o.width, num_transforms=o.layers, num_bins=o.bins)

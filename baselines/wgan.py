@@ -1,0 +1,44 @@
+r"""The conditional Wasserstein GAN."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from baselines.adversarial import AdversarialOptions, AdversarialSampler, Critic
+from cgmmd.options import Positive
+
+__all__ = ["WGAN", "WGANOptions"]
+
+
+@dataclass(frozen=True)
+class WGANOptions(AdversarialOptions):
+    r"""
+    Arguments:
+        penalty: The weight :math:`\lambda` of the gradient penalty.
+    """
+
+    penalty: Positive = 0.1
+
+
+class WGAN(AdversarialSampler):
+    r"""Solves :math:`\min_G \max_D E D(X, G(\eta, X)) - E D(X, Y) - \lambda E (\|\nabla D\| - 1)^2`.
+
+    The gradient is over both arguments, at a uniform point between a real and a generated pair.
+
+    References:
+        | Wasserstein Generative Learning of Conditional Distribution (Liu et al., 2021)
+        | https://arxiv.org/abs/2112.10039
+
+        | Improved Training of Wasserstein GANs (Gulrajani et al., 2017)
+        | https://arxiv.org/abs/1704.00028
+    """
+
+    options: WGANOptions
+
+    def _critic_loss(self, critic: Critic, real: Tensor, generated: Tensor) -> Tensor:
+        between = real.lerp(generated, torch.rand_like(real[:, :1])).requires_grad_()
+        (gradient,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
+        penalty = (gradient.norm(dim=1) - 1).square().mean()
+
+        return critic(real).mean() - critic(generated).mean() + self.options.penalty * penalty

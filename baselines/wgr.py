@@ -1,0 +1,41 @@
+r"""Wasserstein generative regression (WGR)."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from baselines.adversarial import Critic
+from baselines.wgan import WGAN, WGANOptions
+from cgmmd.options import Count, Fraction
+
+__all__ = ["WGR"]
+
+
+@dataclass(frozen=True)
+class WGROptions(WGANOptions):
+    r"""
+    Arguments:
+        regression_weight: The weight :math:`\lambda_l`. The critic's term has the rest.
+        mean_draws: The number :math:`J` of draws whose mean is compared with the target.
+    """
+
+    regression_weight: Fraction = 0.05
+    mean_draws: Count = 16
+
+
+class WGR(WGAN):
+    r"""The conditional Wasserstein GAN whose generator minimises
+    :math:`(1 - \lambda_l) E D(X, G(\eta, X)) + \lambda_l E \|Y - \frac{1}{J} \sum_j G(\eta_j, X)\|^2`.
+
+    References:
+        | Wasserstein Generative Regression (Song et al., 2025)
+        | https://arxiv.org/abs/2306.15163
+    """
+
+    options: WGROptions
+
+    def _generator_loss(self, critic: Critic, x: Tensor, y: Tensor) -> Tensor:
+        mean = self._draw(x, self.options.mean_draws).mean(dim=1)
+        error = (y - mean).square().sum(dim=1).mean()
+
+        return super()._generator_loss(critic, x, y).lerp(error, self.options.regression_weight)
