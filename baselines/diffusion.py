@@ -40,7 +40,9 @@ class DiffusionOptions(TrainingOptions):
         super().__post_init__()
 
         if self.guidance_scale != 1 and self.condition_dropout == 0:
-            raise ValueError("Guidance needs an unconditional model: set condition_dropout above 0.")
+            raise ValueError(
+                "Guidance needs an unconditional model: set condition_dropout above 0."
+            )
 
 
 class Diffusion(NeuralSampler):

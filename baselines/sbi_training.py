@@ -75,13 +75,18 @@ class SbiSampler(Sampler):
             self._run(self._trainer(x, y), self.checkpoint)
 
     def _draw(self, x: Tensor, n: int) -> Tensor:
-        return self.network.sample((n,), x).transpose(0, 1)
+        with quiet():
+            return self.network.sample((n,), x).transpose(0, 1)
 
     def _trainer(self, x: Tensor, y: Tensor, prior: Any = None) -> Any:
         if len(x) < MIN_ROWS:
             raise ValueError(f"sbi needs at least {MIN_ROWS} rows to train on, but has {len(x)}.")
 
-        settings = {"device": str(self.device), "tracker": _NoTracker(), "show_progress_bars": False}
+        settings = {
+            "device": str(self.device),
+            "tracker": _NoTracker(),
+            "show_progress_bars": False,
+        }
 
         return self.trainer_class(prior, self._config(), **settings).append_simulations(y, x)
 

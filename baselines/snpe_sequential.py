@@ -1,6 +1,7 @@
 r"""sbi's sequential neural posterior estimation (SNPE-C), for one observation."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -65,7 +66,7 @@ class SequentialSNPE(SplineNPE):
             self._run(trainer, Checkpoint())
 
             for _ in range(self.options.rounds - 1):
-                proposal = DirectPosterior(self.network, prior, enable_transform=False)
+                proposal = DirectPosterior(deepcopy(self.network), prior, enable_transform=False)
 
                 with torch.no_grad():
                     y = self._draw_within_walls(observation, share)[0]
@@ -113,6 +114,8 @@ class _StandardPrior(Distribution):
         inside = self.prior.support.check(y).reshape(len(y), -1).all(dim=1)  # type: ignore[union-attr]
 
         density = torch.full((len(y),), -torch.inf)
-        density[inside] = self.prior.log_prob(y[inside]).reshape(int(inside.sum()), -1).sum(1).float()
+        density[inside] = (
+            self.prior.log_prob(y[inside]).reshape(int(inside.sum()), -1).sum(1).float()
+        )
 
         return density.to(value) - self.scaler.log_slope(self.scaler.decode(value)).float()

@@ -1,0 +1,1 @@
+r"""The benchmark: tasks, metrics, the runner and its reports."""

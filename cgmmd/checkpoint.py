@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from cgmmd.files import replacing
+from cgmmd.atomic import replacing
 
 __all__ = ["Checkpoint"]
 

@@ -1,11 +1,9 @@
-r"""Model files, and writing any file whole or not at all."""
+r"""Model files, and the hashes that identify data."""
 
 import hashlib
 import json
 import os
-import secrets
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +12,11 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-__all__ = ["FORMAT_VERSION", "digest", "read_model", "replacing", "write_model"]
+from cgmmd.atomic import replacing
+
+__all__ = ["FORMAT_VERSION", "digest", "read_model", "write_model"]
 
 FORMAT_VERSION = 1
-
-
-@contextmanager
-def replacing(path: str | os.PathLike) -> Iterator[Path]:
-    r"""Yields a temporary path, whose file takes the place of `path` once it is complete."""
-
-    path = Path(path).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{secrets.token_hex(8)}.partial")
-
-    try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def digest(*parts: Any) -> str:

@@ -93,7 +93,9 @@ class CGMMDOptions(TrainingOptions):
         if len(lengths) > 1:
             raise ValueError(f"kernel, bandwidth and kernel_weights differ in length: {values}.")
 
-        columns: Any = (v if isinstance(v, tuple) else (v,) * max(lengths, default=1) for v in values)
+        columns: Any = (
+            v if isinstance(v, tuple) else (v,) * max(lengths, default=1) for v in values
+        )
 
         return list(zip(*columns, strict=True))
 

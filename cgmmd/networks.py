@@ -122,7 +122,9 @@ class LeastSquares(ClosedForm):
         self.weight.copy_(weight)
         self.bias.copy_(y_mean - x_mean @ self.weight)
         self.scale.copy_(error.sqrt().clamp(min=1e-5))
-        self.correlation.copy_(torch.linalg.cholesky((residuals.T @ residuals).lerp(identity, doubt)))
+        self.correlation.copy_(
+            torch.linalg.cholesky((residuals.T @ residuals).lerp(identity, doubt))
+        )
 
 
 def zeroed(network: ResidualMLP, outputs: int | None = None) -> ResidualMLP:

@@ -101,7 +101,9 @@ def train(
     checkpoint = checkpoint or Checkpoint()
 
     rotate = options.optimizer == "soap"
-    optimizers = [SOAP(m.parameters(), options.betas, options.weight_decay, rotate) for m in modules]
+    optimizers = [
+        SOAP(m.parameters(), options.betas, options.weight_decay, rotate) for m in modules
+    ]
     moments = [tensor for optimizer in optimizers for tensor in optimizer.state()]
     batches = [
         _batches(rows, options.batch_size, derive_seed(seed, "batches", i), device)
@@ -144,7 +146,9 @@ def train(
     else:
         review()
 
-    with tqdm(None, stage, options.steps, False, initial=state["step"], disable=not progress) as bar:
+    with tqdm(
+        None, stage, options.steps, False, initial=state["step"], disable=not progress
+    ) as bar:
         while state["step"] < options.steps and state["stale"] < (options.patience or math.inf):
             block = range(state["step"], min(state["step"] + options.validate_every, options.steps))
             modules.train()

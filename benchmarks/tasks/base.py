@@ -8,13 +8,15 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
+from cgmmd.kernels import median_distance
 from cgmmd.names import load_plugin
 from cgmmd.options import Options, options_for
 from cgmmd.randomness import derive_seed, seeded
+from cgmmd.scaling import Scaler
 
 __all__ = ["Reference", "SimulatorTask", "Task", "make_task"]
 
-REFERENCE_DRAWS = 10_000
+REFERENCE_DRAWS, UNIT_PAIRS = 10_000, 2000
 
 
 class Reference(NamedTuple):
@@ -27,6 +29,14 @@ class Reference(NamedTuple):
 
     observations: Tensor
     draws: Tensor
+
+
+class Units(NamedTuple):
+    r"""The maps of x and y to standard units, and the median distance between targets there."""
+
+    x: Scaler
+    y: Scaler
+    bandwidth: float
 
 
 class Task(ABC):
@@ -64,6 +74,15 @@ class Task(ABC):
 
         with seeded(derive_seed(seed, "pairs", split)):
             return self._pairs(n)
+
+    @cached_property
+    def units(self) -> Units:
+        r"""The scales of the held-out metrics, which are the same for every method and seed."""
+
+        x, y = (part.flatten(1) for part in self.pairs(UNIT_PAIRS, split="units"))
+        y_scaler = Scaler.fit(y)
+
+        return Units(Scaler.fit(x), y_scaler, median_distance(y_scaler.encode(y)))
 
     @cached_property
     def reference(self) -> Reference | None:

@@ -1,0 +1,124 @@
+r"""The cells of a run: what is fitted on what."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+from cgmmd.names import check_name, plugins
+
+__all__ = ["IDENTITY", "Cell", "grid", "parse_settings", "select"]
+
+IDENTITY = (
+    "task",
+    "task_variant",
+    "method",
+    "method_variant",
+    "preset",
+    "n_train",
+    "seed",
+    "device",
+)
+
+
+@dataclass(frozen=True)
+class Cell:
+    r"""One method on one task. The options are those that were set, beyond the defaults."""
+
+    task: str
+    method: str
+    preset: str = "cpu"
+    n_train: int = 10_000
+    seed: int = 0
+    device: str = "cpu"
+    task_options: Mapping[str, Any] = field(default_factory=dict)
+    method_options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def task_variant(self) -> str:
+        return _spell(self.task_options)
+
+    @property
+    def method_variant(self) -> str:
+        return _spell(self.method_options)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in IDENTITY}
+
+    @property
+    def name(self) -> str:
+        r"""A file name that no other cell has."""
+
+        code = hashlib.sha256(json.dumps(self.identity).encode()).hexdigest()[:10]
+
+        return f"{self.task}/{self.method}-n{self.n_train}-seed{self.seed}-{code}"
+
+    def __str__(self) -> str:
+        words = self.method, self.method_variant, "on", self.task, self.task_variant
+
+        return f"{' '.join(filter(None, words))}, {self.n_train:,} pairs, seed {self.seed}"
+
+
+def select(names: str, group: str, kind: str) -> list[str]:
+    r"""Returns the plugins that a comma-separated list names, or all of them for `"all"`."""
+
+    known = sorted(plugins(group).names)
+    chosen = [name.strip() for name in names.split(",")]
+
+    for name in chosen:
+        check_name(name, [*known, "all"], kind)
+
+    return known if "all" in chosen else list(dict.fromkeys(chosen))
+
+
+def parse_settings(settings: Sequence[str], owners: Sequence[str]) -> dict[str, dict[str, Any]]:
+    r"""Reads `OWNER.OPTION=VALUE`. A value is JSON, `None`, a word, or several between commas."""
+
+    options: dict[str, dict[str, Any]] = {owner: {} for owner in owners}
+
+    for setting in settings:
+        path, equals, text = setting.partition("=")
+        owner, dot, option = path.strip().partition(".")
+
+        if not (equals and dot):
+            raise ValueError(f"--set takes METHOD_OR_TASK.OPTION=VALUE, not {setting!r}.")
+
+        check_name(owner, owners, "method or task of this run")
+        options[owner][option] = _parse_value(text.strip())
+
+    return options
+
+
+def grid(
+    tasks: Sequence[str],
+    methods: Sequence[str],
+    sizes: Sequence[int],
+    seeds: Sequence[int],
+    options: Mapping[str, Mapping[str, Any]],
+    preset: str,
+    device: str,
+) -> list[Cell]:
+    r"""Returns every combination. The methods vary fastest, so that they share their data."""
+
+    return [
+        Cell(task, method, preset, size, seed, device, options[task], options[method])
+        for task, size, seed, method in product(tasks, dict.fromkeys(sizes), seeds, methods)
+    ]
+
+
+def _parse_value(text: str) -> Any:
+    with suppress(json.JSONDecodeError):
+        return None if text == "None" else json.loads(text)
+
+    return [_parse_value(part.strip()) for part in text.split(",")] if "," in text else text
+
+
+def _spell(options: Mapping[str, Any]) -> str:
+    def spell(value: Any) -> str:
+        return ",".join(map(spell, value)) if isinstance(value, list | tuple) else str(value)
+
+    return " ".join(f"{name}={spell(options[name])}" for name in sorted(options))

@@ -1,0 +1,23 @@
+r"""The installed command `cgmmd`."""
+
+from argparse import ArgumentParser
+from collections.abc import Sequence
+
+from benchmarks import listing, report, run
+from benchmarks.command import run_command
+
+__all__ = ["main"]
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    parser = ArgumentParser("cgmmd", description="A benchmark for conditional samplers.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    for name, module in (("run", run), ("report", report), ("list", listing)):
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.set_defaults(execute=module.execute)
+        module.add_arguments(command)
+
+    arguments = parser.parse_args(words)
+
+    return run_command(arguments.execute, arguments)

@@ -1,0 +1,59 @@
+r"""The software and the hardware behind a record."""
+
+import os
+import platform
+import subprocess
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+__all__ = ["describe_environment"]
+
+PACKAGES = ("cgmmd", "torch", "numpy", "sbi", "nflows", "diffusers", "engression")
+
+
+def describe_environment(device: torch.device) -> dict[str, Any]:
+    hardware = {
+        "processor": _processor(),
+        "cores": os.cpu_count(),
+        "threads": torch.get_num_threads(),
+        "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
+    }
+
+    return {"versions": _versions(), "commit": _commit(), "hardware": hardware}
+
+
+@cache
+def _versions() -> dict[str, str]:
+    found = {name: d.version for name in PACKAGES for d in metadata.distributions(name=name)}
+
+    return {"python": platform.python_version(), **found}
+
+
+@cache
+def _commit() -> str | None:
+    r"""Returns the commit of a checkout, marked if files differ from it."""
+
+    root = Path(__file__).parents[1]
+
+    if not (root / ".git").exists():
+        return None
+
+    command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=12"]
+
+    try:
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+    except FileNotFoundError:
+        return None
+
+
+@cache
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+
+    return next(names, platform.processor() or platform.machine())

@@ -1,0 +1,50 @@
+r"""What a method costs: time, network calls, parameters and data."""
+
+from collections.abc import Callable
+from statistics import median
+from typing import Any
+
+import torch
+
+from benchmarks.trial import Trial
+from cgmmd.devices import clock
+
+__all__ = ["measure", "median_seconds"]
+
+BATCH = 128
+LEAST_REPEATS, LEAST_SECONDS = 5, 0.3
+
+
+def measure(trial: Trial) -> dict[str, Any]:
+    sampler, x = trial.samplers[0], trial.exam.x[:BATCH]
+
+    if not trial.is_amortised and trial.exam.reference is not None:
+        x = trial.exam.reference.observations[:1].repeat_interleave(BATCH, dim=0)
+
+    x = x.to(sampler.device)
+    least = 0 if trial.exam.quick else LEAST_SECONDS
+    seconds = median_seconds(lambda: sampler.sample(x, seed=trial.seed), sampler.device, least)
+
+    return {
+        "fit_seconds": sum(each.fit_seconds for each in trial.samplers),
+        "seconds_per_batch": seconds,
+        "seconds_per_sample": seconds / len(x),
+        "network_calls": sampler.network_calls,
+        "parameters": sampler.parameter_count,
+        "training_pairs": sum(each.n_train for each in trial.samplers),
+        "timing": {"batch": len(x), "threads": torch.get_num_threads()},
+    }
+
+
+def median_seconds(work: Callable[[], Any], device: torch.device, least: float) -> float:
+    r"""Times `work` after a first call, five times or more, and for `least` seconds or more."""
+
+    work()
+    times: list[float] = []
+
+    while len(times) < LEAST_REPEATS or sum(times) < least:
+        start = clock(device)
+        work()
+        times.append(clock(device) - start)
+
+    return median(times)

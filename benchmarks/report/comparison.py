@@ -1,0 +1,135 @@
+r"""The records that belong in one table, and their summary over seeds."""
+
+import hashlib
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import NamedTuple
+
+from benchmarks.metrics import METRICS
+from benchmarks.store import Record
+
+__all__ = ["REFERENCE_ROWS", "Comparison", "Estimate", "Row", "Setting", "comparisons"]
+
+REFERENCE_ROWS = ("oracle", "marginal", "regression")
+
+
+class Setting(NamedTuple):
+    r"""What the methods in one table have in common."""
+
+    task: str
+    task_variant: str
+    preset: str
+    n_train: int
+    device: str
+
+    @classmethod
+    def of(cls, record: Record) -> "Setting":
+        return cls(*(record[name] for name in cls._fields))
+
+    @property
+    def title(self) -> str:
+        task = f"{self.task} {self.task_variant}".strip()
+
+        return f"{task}: {self.n_train:,} pairs, preset {self.preset}, on {self.device}"
+
+    @property
+    def file_name(self) -> str:
+        variant = self.task_variant and hashlib.sha256(self.task_variant.encode()).hexdigest()[:8]
+        parts = self.task, variant, f"n{self.n_train}", self.preset, f"on-{self.device}"
+
+        return re.sub(r"[^\w-]", "_", "-".join(filter(None, parts)))
+
+
+class Estimate(NamedTuple):
+    r"""A mean over seeds, and its standard error if there are several."""
+
+    mean: float
+    error: float | None
+
+
+@dataclass
+class Row:
+    r"""One method's records. Those from other code than its newest record are only counted."""
+
+    name: str
+    records: list[Record]
+    outdated: int
+
+    @property
+    def method(self) -> str:
+        return self.records[0]["method"]
+
+    @property
+    def scored(self) -> list[Record]:
+        return [record for record in self.records if record["status"] == "ok"]
+
+    def estimate(self, metric: str) -> Estimate | None:
+        values = [record["scores"][metric] for record in self.scored if metric in record["scores"]]
+
+        if not values:
+            return None
+
+        return Estimate(fmean(values), stdev(values) / len(values) ** 0.5 if values[1:] else None)
+
+
+@dataclass
+class Comparison:
+    r"""The rows of one table: the methods from best to worst, and then the reference rows."""
+
+    setting: Setting
+    rows: list[Row]
+
+    @property
+    def metrics(self) -> list[str]:
+        return [name for name in METRICS if any(row.estimate(name) for row in self.rows)]
+
+    def is_blind(self, name: str) -> bool:
+        r"""Tells whether a metric cannot tell `marginal` from the best row."""
+
+        metric = METRICS[name]
+        found = [(row.method, e) for row in self.rows if (e := row.estimate(name))]
+        marginal = next((e for method, e in found if method == "marginal"), None)
+        others = [e for method, e in found if method != "marginal"]
+
+        if metric.is_cost or marginal is None or not others:
+            return False
+
+        best = min(others, key=lambda e: metric.shortfall(e.mean))
+        noise = max(metric.resolution, 2 * math.hypot(best.error or 0, marginal.error or 0))
+
+        return metric.shortfall(marginal.mean) - metric.shortfall(best.mean) <= noise
+
+
+def comparisons(records: Iterable[Record]) -> list[Comparison]:
+    groups: dict[Setting, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
+
+    for record in sorted(records, key=lambda record: record["seed"]):
+        name = f"{record['method']} {record['method_variant']}".strip()
+        groups[Setting.of(record)][name].append(record)
+
+    return [
+        Comparison(setting, sorted((_row(*item) for item in groups[setting].items()), key=_place))
+        for setting in sorted(groups)
+    ]
+
+
+def _row(name: str, records: list[Record]) -> Row:
+    source = max(records, key=lambda record: record["created"])["source"]
+    current = [record for record in records if record["source"] == source]
+
+    return Row(name, current, len(records) - len(current))
+
+
+def _place(row: Row) -> tuple[int, float, str]:
+    if row.method in REFERENCE_ROWS:
+        return 1, REFERENCE_ROWS.index(row.method), row.name
+
+    for name in ("c2st", "energy_score"):
+        if estimate := row.estimate(name):
+            return 0, METRICS[name].shortfall(estimate.mean), row.name
+
+    return 0, math.inf, row.name

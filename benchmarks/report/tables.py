@@ -1,0 +1,142 @@
+r"""Tables of mean ± standard error, for the terminal and as Markdown."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+from tabulate import tabulate
+
+from benchmarks.metrics import METRICS
+from benchmarks.report.comparison import REFERENCE_ROWS, Comparison, Estimate
+
+__all__ = ["as_markdown", "print_comparison"]
+
+WIDEST = 200
+
+
+def as_markdown(comparison: Comparison) -> str:
+    parts = [f"## {_escape(comparison.setting.title)}"]
+
+    for metrics in _quality_and_cost(comparison):
+        header, *rows = ([_escape(text) for text in row] for row in _cells(comparison, metrics))
+        parts.append(tabulate(rows, header, "github", disable_numparse=True))
+
+    parts.append("\n".join(f"- {_escape(note)}" for note in _notes(comparison)))
+
+    return "\n\n".join(parts)
+
+
+def print_comparison(comparison: Comparison) -> None:
+    r"""Prints as many tables as it takes to fit the terminal without cutting a number."""
+
+    console = Console(highlight=False, markup=False, emoji=False)
+    width = console.width if console.is_terminal else WIDEST
+    console.print(f"\n{comparison.setting.title}", style="bold", soft_wrap=True)
+
+    for metrics in _quality_and_cost(comparison):
+        while metrics:
+            count = len(metrics)
+
+            while count > 1 and _width(_cells(comparison, metrics[:count])) > width:
+                count -= 1
+
+            header, *rows = _cells(comparison, metrics[:count])
+            table = Table(*map(Text, header), box=box.SIMPLE_HEAD, pad_edge=False)  # type: ignore[arg-type]
+            table.width = _width([header, *rows])
+
+            for row in rows:
+                table.add_row(*map(Text, row))
+
+            Console(width=table.width).print(table)
+            metrics = metrics[count:]
+
+    for note in _notes(comparison):
+        console.print(note, style="dim", soft_wrap=True)
+
+
+def _quality_and_cost(comparison: Comparison) -> list[list[str]]:
+    kinds = (
+        [m for m in comparison.metrics if METRICS[m].is_cost == cost] for cost in (False, True)
+    )
+
+    return [metrics for metrics in kinds if metrics]
+
+
+def _cells(comparison: Comparison, metrics: list[str]) -> list[list[str]]:
+    def heading(name: str) -> str:
+        best = METRICS[name].best
+        aim = {"lower": "↓", "higher": "↑"}[best] if isinstance(best, str) else f"→ {best:g}"
+        return f"{name} {aim}{' †' * comparison.is_blind(name)}"
+
+    cells = [["method", "seeds", *map(heading, metrics)]]
+
+    for row in comparison.rows:
+        scored, tried = len(row.scored), len(row.records)
+        seeds = str(tried) if scored == tried else f"{scored} of {tried}"
+        values = (_format(row.estimate(name), METRICS[name].is_cost) for name in metrics)
+        cells.append([row.name, seeds, *values])
+
+    return cells
+
+
+def _format(estimate: Estimate | None, is_cost: bool) -> str:
+    r"""Gives a cost three significant digits, and any other score four decimals."""
+
+    if estimate is None:
+        return "–"
+
+    decimals = 4
+
+    if is_cost:
+        is_whole = float(estimate.mean).is_integer()
+        decimals = 0 if is_whole else max(0, 2 - math.floor(math.log10(estimate.mean)))
+
+    shown = [estimate.mean, estimate.error] if estimate.error else [estimate.mean]
+
+    return " ± ".join(f"{value:z,.{decimals}f}" for value in shown)
+
+
+def _notes(comparison: Comparison) -> Iterator[str]:
+    scored = [record for row in comparison.rows for record in row.scored]
+
+    if any(len(row.scored) > 1 for row in comparison.rows):
+        yield "Each entry is a mean ± its standard error over the seeds."
+    if any(map(comparison.is_blind, comparison.metrics)):
+        yield "† This metric cannot tell marginal, which ignores x, from the best row."
+    if not any(row.method in REFERENCE_ROWS for row in comparison.rows):
+        yield f"For reference rows, add {','.join(REFERENCE_ROWS)} to the methods."
+
+    for row in comparison.rows:
+        if row.scored and row.scored[0].get("label"):
+            yield f"{row.name} is {row.scored[0]['label']}."
+        if row.outdated:
+            yield f"{row.name}: {row.outdated} more seeds ran on older code, and are left out."
+
+        for record in row.records:
+            if record["status"] != "ok":
+                yield f"{row.name}, seed {record['seed']}, {record['status']}. {record['reason']}"
+
+    timed = (record for record in scored if "timing" in record["details"])
+
+    yield from dict.fromkeys(_timing_note(record) for record in timed)
+
+
+def _timing_note(record: dict) -> str:
+    hardware, timing = record["hardware"], record["details"]["timing"]
+
+    return (
+        f"Times on {hardware['gpu'] or hardware['processor']}. Threads: {hardware['threads']} to "
+        f"fit, {timing['threads']} to draw. A batch is one draw at each of {timing['batch']} rows."
+    )
+
+
+def _width(cells: list[list[str]]) -> int:
+    return sum(max(map(len, column)) + 3 for column in zip(*cells, strict=True)) - 1
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

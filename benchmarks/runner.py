@@ -1,0 +1,239 @@
+r"""Running one cell: reuse what still holds, fit or load, measure, record."""
+
+import json
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cache, lru_cache
+from importlib import import_module
+from typing import Any
+
+from torch import Tensor
+
+from benchmarks.cells import Cell
+from benchmarks.environment import describe_environment
+from benchmarks.fingerprint import fingerprint
+from benchmarks.metrics import MODULES
+from benchmarks.store import Record, Store
+from benchmarks.tasks.base import Task, make_task
+from benchmarks.trial import Exam, Trial
+from cgmmd.devices import resolve_device
+from cgmmd.files import digest
+from cgmmd.names import plugins
+from cgmmd.options import is_plain, options_for
+from cgmmd.registry import load, sampler_class
+from cgmmd.sampler import Sampler
+
+__all__ = ["Runner", "checked_cell"]
+
+WARM_UP_ROWS = 100
+
+
+class NotApplicable(Exception):
+    r"""A cell cannot run here, through no fault of its method."""
+
+
+def checked_cell(cell: Cell) -> Cell:
+    r"""Checks a cell's options and data before any training, and spells the options one way."""
+
+    task, method = _task(cell), sampler_class(cell.method)
+    options = options_for(method, {**method.presets.get(cell.preset, {}), **cell.method_options})
+    _ = task.reference
+
+    return replace(
+        cell,
+        task_options={name: getattr(task.options, name) for name in cell.task_options},
+        method_options={name: getattr(options, name) for name in cell.method_options},
+    )
+
+
+class Runner:
+    r"""Runs cells into a store.
+
+    A model is reused while its key holds: a hash of the cell, the training data and the source of
+    the method and the task. A metric's key adds the held-out data and the metric's source.
+
+    Arguments:
+        store: Where records and models are kept.
+        force: Whether to fit and measure again what could be reused.
+        progress: Whether to show the progress of training.
+        modules: The modules of metrics to measure.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        force: bool = False,
+        progress: bool = False,
+        modules: Sequence[str] = MODULES,
+    ) -> None:
+        self.store, self.force, self.progress, self.modules = store, force, progress, modules
+        self.warm: set[str] = set()
+
+    def run(self, cell: Cell) -> tuple[Record, bool]:
+        r"""Returns the cell's record, and whether it was reused whole."""
+
+        earlier = None if self.force else self.store.read(cell)
+
+        try:
+            outcome = self._measure(cell, earlier)
+        except NotApplicable as reason:
+            outcome = {"status": "skipped", "reason": str(reason)}
+        except Exception as error:
+            outcome = {"status": "failed", "reason": f"{type(error).__name__}: {error}"}
+
+        if outcome is earlier:
+            return outcome, True
+
+        return self._record(cell, outcome), False
+
+    def skip(self, cell: Cell, reason: str) -> tuple[Record, bool]:
+        r"""Records why a cell cannot run here, unless it has scores from a place where it could."""
+
+        outcome, earlier = {"status": "skipped", "reason": reason}, self.store.read(cell)
+
+        if earlier and earlier["status"] == "ok":
+            return {**cell.identity, **outcome}, False
+
+        return self._record(cell, outcome), False
+
+    def _record(self, cell: Cell, outcome: Record) -> Record:
+        record = {
+            **cell.identity,
+            "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "source": digest(self._sources(cell)),
+            **describe_environment(resolve_device(cell.device)),
+            "scores": {},
+            "details": {},
+            **outcome,
+        }
+        self.store.write(cell, record)
+
+        return record
+
+    def _sources(self, cell: Cell) -> dict[str, str]:
+        modules = {
+            "task": plugins("cgmmd.tasks")[cell.task].module,
+            "method": plugins("cgmmd.samplers")[cell.method].module,
+            **{name: f"benchmarks.metrics.{name}" for name in self.modules},
+        }
+
+        return {name: fingerprint(module) for name, module in modules.items()}
+
+    def _measure(self, cell: Cell, earlier: Record | None) -> Record:
+        task, sources = _task(cell), self._sources(cell)
+        supplies = _supplies(sampler_class(cell.method), task)
+        x, y, exam = _data(task, cell.n_train, cell.seed, cell.preset == "smoke")
+
+        observations = [supply.get("observation") for supply in supplies]
+        key = digest(cell.identity, sources["task"], sources["method"], x, y, observations)
+        questions = digest(key, exam)
+        keys = {name: digest(questions, sources[name]) for name in self.modules}
+
+        known: Record = earlier if earlier and earlier.get("model_key") == key else {}
+        measured = known.get("measured", {})
+        stale = [name for name in keys if measured.get(name, {}).get("key") != keys[name]]
+
+        if not stale and list(measured) == list(keys):
+            return known
+        if self.force:
+            self.store.remove_models(cell)
+
+        samplers, fitted = self._samplers(cell, key, task, x, y, supplies)
+        trial, values = Trial(task, exam, samplers, cell.seed), {}
+
+        for name in self.modules:
+            if fitted or name in stale:
+                values[name] = import_module(f"benchmarks.metrics.{name}").measure(trial)
+            else:
+                stored = known["scores"] | known["details"]
+                values[name] = {entry: stored[entry] for entry in measured[name]["entries"]}
+
+        entries = {entry: value for found in values.values() for entry, value in found.items()}
+        scores = {entry: v for entry, v in entries.items() if isinstance(v, int | float)}
+
+        if broken := [entry for entry, value in scores.items() if not math.isfinite(value)]:
+            raise FloatingPointError(f"These scores are NaN or infinite: {', '.join(broken)}.")
+
+        self.store.remove_models(cell, keep=key)
+        of_the_fit = [] if fitted or not known else ["versions", "commit", "hardware"]
+
+        return {
+            "status": "ok",
+            "label": samplers[0].label,
+            "options": {n: v for n, v in samplers[0].options.as_dict().items() if is_plain(v)},
+            "scores": scores,
+            "details": {entry: v for entry, v in entries.items() if entry not in scores},
+            "model_key": key,
+            "measured": {name: {"key": keys[name], "entries": list(values[name])} for name in keys},
+            **{name: known[name] for name in of_the_fit},
+        }
+
+    def _samplers(
+        self, cell: Cell, key: str, task: Task, x: Tensor, y: Tensor, supplies: list[dict[str, Any]]
+    ) -> tuple[list[Sampler], bool]:
+        r"""Loads or fits one sampler for each supply, and tells whether any had to be fitted."""
+
+        method, samplers, fitted = sampler_class(cell.method), [], False
+
+        for part, supply in enumerate(supplies):
+            path = self.store.model_path(cell, key, part)
+
+            with suppress(FileNotFoundError, ValueError):  # a damaged model is fitted again
+                samplers.append(load(path, cell.device, method, **supply))
+                continue
+
+            if (
+                cell.method not in self.warm
+                and cell.preset != "smoke"
+                and "smoke" in method.presets
+            ):
+                self.warm.add(cell.method)
+
+                # The first fit in a process pays for imports, which are no part of a fit time.
+                with suppress(Exception):
+                    trial_fit = method(device=cell.device, preset="smoke", **supply)
+                    trial_fit.fit(x[:WARM_UP_ROWS], y[:WARM_UP_ROWS], task.bounds)
+
+            options = {**cell.method_options, **supply}
+            sampler = method(seed=cell.seed, device=cell.device, preset=cell.preset, **options)
+            checkpoint = path.with_suffix(".checkpoint")
+            sampler.fit(x, y, task.bounds, checkpoint=checkpoint, progress=self.progress)
+
+            if sampler.can_save():
+                sampler.save(path)
+
+            samplers.append(sampler)
+            fitted = True
+
+        return samplers, fitted
+
+
+def _supplies(method: type[Sampler], task: Task) -> list[dict[str, Any]]:
+    r"""Returns what a method declares that it needs from the task, once for each fit."""
+
+    names = ["reference" if need == "observation" else need for need in method.needs]
+    supply = {name: getattr(task, name, None) for name in names}
+
+    if missing := [name for name, value in supply.items() if value is None]:
+        raise NotApplicable(f"The task has no {' and no '.join(missing)}.")
+    if (reference := supply.pop("reference", None)) is None:
+        return [supply]
+
+    return [{**supply, "observation": observation} for observation in reference.observations]
+
+
+def _task(cell: Cell) -> Task:
+    return _cached_task(cell.task, json.dumps(cell.task_options, sort_keys=True))
+
+
+@cache
+def _cached_task(name: str, options: str) -> Task:
+    return make_task(name, **json.loads(options))
+
+
+@lru_cache(maxsize=1)
+def _data(task: Task, n_train: int, seed: int, quick: bool) -> tuple[Tensor, Tensor, Exam]:
+    return *task.pairs(n_train, seed), Exam.of(task, seed, quick)

@@ -1,0 +1,97 @@
+r"""A fitted method before a task, and the draws that the metrics share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from benchmarks.tasks.base import Reference, Task
+from cgmmd.randomness import derive_seed
+from cgmmd.sampler import Sampler
+
+__all__ = ["Exam", "HeldOut", "Trial"]
+
+HELD_OUT_PAIRS, SMOKE_SIZE = 2000, 200
+DRAWS_PER_PAIR = 19  # they cut the line into 20 equally likely parts
+
+
+class Exam(NamedTuple):
+    r"""What every method is asked, for one task and seed.
+
+    Arguments:
+        x: The held-out conditions.
+        y: The held-out targets.
+        reference: Exact draws at some observations, if the task has them.
+        quick: Whether the metrics only need to show that they run.
+    """
+
+    x: Tensor
+    y: Tensor
+    reference: Reference | None
+    quick: bool
+
+    @classmethod
+    def of(cls, task: Task, seed: int, quick: bool) -> "Exam":
+        reference = task.reference
+
+        if quick and reference is not None:
+            reference = Reference(reference.observations, reference.draws[:, :SMOKE_SIZE])
+
+        x, y = task.pairs(SMOKE_SIZE if quick else HELD_OUT_PAIRS, seed, "held out")
+
+        return cls(x, y, reference, quick)
+
+
+class HeldOut(NamedTuple):
+    r"""Pairs and draws in the task's standard units: :math:`(N, d), (N, p), (N, M, p)`."""
+
+    x: Tensor
+    y: Tensor
+    draws: Tensor
+
+
+@dataclass
+class Trial:
+    r"""
+    Arguments:
+        task: The task.
+        exam: Its questions.
+        samplers: One fitted sampler, or one for each observation if the method needs that.
+        seed: The seed of the draws.
+    """
+
+    task: Task
+    exam: Exam
+    samplers: Sequence[Sampler]
+    seed: int
+
+    @property
+    def is_amortised(self) -> bool:
+        return "observation" not in self.samplers[0].needs
+
+    @cached_property
+    def draws(self) -> Tensor:
+        r"""As many draws at each observation as the reference has, in the task's own units."""
+
+        assert self.exam.reference is not None
+        observations, exact = self.exam.reference
+        samplers = [*self.samplers] * (len(observations) if self.is_amortised else 1)
+
+        return torch.cat([
+            sampler.sample(x[None], exact.shape[1], derive_seed(self.seed, "observation", i))
+            for i, (sampler, x) in enumerate(zip(samplers, observations, strict=True))
+        ])  # fmt: skip
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        x, y, units = self.exam.x, self.exam.y, self.task.units
+        draws = self.samplers[0].sample(x, DRAWS_PER_PAIR, derive_seed(self.seed, "held out"))
+
+        return HeldOut(
+            units.x.encode(x.flatten(1)),
+            units.y.encode(y.flatten(1)),
+            units.y.encode(draws.flatten(2)),
+        )
