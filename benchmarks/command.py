@@ -3,11 +3,15 @@ r"""The exit status of a command: 0 for success, 1 for a failed cell, 2 for a wr
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from io import TextIOWrapper
 
 __all__ = ["run_command"]
 
 
 def run_command(execute: Callable[[Namespace], int], arguments: Namespace) -> int:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal has arrows
+
     try:
         return execute(arguments)
     except (ValueError, OSError, ImportError) as error:

@@ -2,12 +2,9 @@ r"""Tables of mean ± standard error, for the terminal and as Markdown."""
 
 import math
 import re
+import shutil
 from collections.abc import Iterator
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 from tabulate import tabulate
 
 from benchmarks.metrics import METRICS
@@ -15,7 +12,7 @@ from benchmarks.report.comparison import REFERENCE_ROWS, Comparison, Estimate
 
 __all__ = ["as_markdown", "print_comparison"]
 
-WIDEST = 200
+WIDEST = 120  # where there is no terminal
 
 
 def as_markdown(comparison: Comparison) -> str:
@@ -33,29 +30,22 @@ def as_markdown(comparison: Comparison) -> str:
 def print_comparison(comparison: Comparison) -> None:
     r"""Prints as many tables as it takes to fit the terminal without cutting a number."""
 
-    console = Console(highlight=False, markup=False, emoji=False)
-    width = console.width if console.is_terminal else WIDEST
-    console.print(f"\n{comparison.setting.title}", style="bold", soft_wrap=True)
+    width, parts = shutil.get_terminal_size((WIDEST, 0)).columns, [comparison.setting.title]
+
+    def table(metrics: list[str]) -> str:
+        return tabulate(_cells(comparison, metrics), "firstrow", disable_numparse=True)
 
     for metrics in _quality_and_cost(comparison):
         while metrics:
             count = len(metrics)
 
-            while count > 1 and _width(_cells(comparison, metrics[:count])) > width:
+            while count > 1 and len(table(metrics[:count]).splitlines()[1]) > width:
                 count -= 1
 
-            header, *rows = _cells(comparison, metrics[:count])
-            table = Table(*map(Text, header), box=box.SIMPLE_HEAD, pad_edge=False)  # type: ignore[arg-type]
-            table.width = _width([header, *rows])
-
-            for row in rows:
-                table.add_row(*map(Text, row))
-
-            Console(width=table.width).print(table)
+            parts.append(table(metrics[:count]))
             metrics = metrics[count:]
 
-    for note in _notes(comparison):
-        console.print(note, style="dim", soft_wrap=True)
+    print("", "\n\n".join([*parts, "\n".join(_notes(comparison))]), sep="\n")
 
 
 def _quality_and_cost(comparison: Comparison) -> list[list[str]]:
@@ -132,10 +122,6 @@ def _timing_note(record: dict) -> str:
         f"Times on {hardware['gpu'] or hardware['processor']}. Threads: {hardware['threads']} to "
         f"fit, {timing['threads']} to draw. A batch is one draw at each of {timing['batch']} rows."
     )
-
-
-def _width(cells: list[list[str]]) -> int:
-    return sum(max(map(len, column)) + 3 for column in zip(*cells, strict=True)) - 1
 
 
 def _escape(text: str) -> str:
