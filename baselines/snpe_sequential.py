@@ -110,12 +110,10 @@ class _StandardPrior(Distribution):
         return self.draws[torch.randint(len(self.draws), tuple(sample_shape))]
 
     def log_prob(self, value: Tensor) -> Tensor:
-        y = self.given(value)
+        y = self.given(value).reshape(-1, *self.prior.batch_shape, *self.prior.event_shape)
         inside = self.prior.support.check(y).reshape(len(y), -1).all(dim=1)  # type: ignore[union-attr]
 
         density = torch.full((len(y),), -torch.inf)
-        density[inside] = (
-            self.prior.log_prob(y[inside]).reshape(int(inside.sum()), -1).sum(1).float()
-        )
+        density[inside] = self.prior.log_prob(y[inside])[..., None].flatten(1).sum(dim=1).float()
 
         return density.to(value) - self.scaler.log_slope(self.scaler.decode(value)).float()

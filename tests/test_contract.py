@@ -1,0 +1,108 @@
+"""Every registered method keeps the contract, and the contract catches those that break it."""
+
+import pytest
+import torch
+
+import cgmmd
+from cgmmd.registry import sampler_class
+from cgmmd.testing import INTERFACE_CHECKS, QUALITY_CHECKS, check_sampler, run_check
+
+SLOW = pytest.mark.slow
+
+
+@pytest.mark.parametrize("check", INTERFACE_CHECKS)
+@pytest.mark.parametrize("method", cgmmd.available())
+def test_interface(method, check):
+    run_check(check, method)
+
+
+@pytest.mark.parametrize("check", QUALITY_CHECKS)
+@pytest.mark.parametrize(
+    "method", [m if m == "cgmmd" else pytest.param(m, marks=SLOW) for m in cgmmd.available()]
+)
+def test_quality(method, check):
+    if reason := sampler_class(method).exempt.get(check):
+        with pytest.raises(AssertionError):  # an exemption that is not needed must go
+            run_check(check, method)
+        pytest.xfail(reason)
+
+    run_check(check, method)
+
+
+def test_cgmmd_declares_no_exemption():
+    assert not cgmmd.CGMMD.exempt
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
+@pytest.mark.parametrize("check", INTERFACE_CHECKS)
+@pytest.mark.parametrize("method", cgmmd.available())
+def test_interface_on_a_gpu(method, check):
+    run_check(check, method, device="cuda")
+
+
+class NearestTargets(cgmmd.Sampler):
+    """The smallest useful plugin: two hooks, and no saving."""
+
+    def _train(self, x, y):
+        self.x, self.y = x, y
+
+    def _draw(self, x, n):
+        nearest = torch.cdist(x, self.x).topk(min(60, len(self.x)), largest=False).indices
+        return self.y[nearest.gather(1, torch.randint(nearest.shape[1], (len(x), n)))]
+
+
+class MixesUpRows(NearestTargets):
+    def _draw(self, x, n):
+        return super()._draw(x, n).transpose(0, 1).reshape(len(x), n, -1)
+
+
+class Clips(NearestTargets):
+    def _draw(self, x, n):
+        return super()._draw(x, n).clamp(-0.9, 0.9)
+
+
+class OwnRandomness(NearestTargets):
+    def _draw(self, x, n):
+        generator = torch.Generator()
+        generator.seed()
+        return super()._draw(x, n) + 1e-3 * torch.rand(n, 1, generator=generator)
+
+
+class ForgetsWhenSaved(NearestTargets):
+    shift = 0.0
+
+    def _build(self):
+        return torch.nn.Identity()
+
+    def _train(self, x, y):
+        self.network, self.shift = self._build(), 1.0
+
+    def _draw(self, x, n):
+        return self.shift + torch.randn(len(x), n, self.y_features)
+
+
+def test_a_plugin_with_two_hooks_passes():
+    check_sampler(NearestTargets)
+
+
+@pytest.mark.parametrize(
+    ("cls", "check"),
+    [
+        (MixesUpRows, "follows_x"),
+        (Clips, "tails"),
+        (OwnRandomness, "seeds"),
+        (ForgetsWhenSaved, "saving"),
+    ],
+)
+def test_a_fault_is_caught_and_named(cls, check):
+    with pytest.raises(AssertionError, match=f"(?s){cls.__name__} fails:.*- {check}: Assertion"):
+        check_sampler(cls)
+
+
+@pytest.mark.parametrize(
+    ("exempt", "message"),
+    [({"seeds": "Too hard."}, "Unknown quality check 'seeds'"), ({"tails": " "}, "no reason")],
+)
+def test_only_quality_checks_can_be_waived_and_only_with_a_reason(exempt, message):
+    with pytest.raises(ValueError, match=message):
+        check_sampler(type("Waives", (NearestTargets,), {"exempt": exempt}))
