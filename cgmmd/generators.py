@@ -47,18 +47,19 @@ class JoinedGenerator(Generator):
 
 
 class LocationScaleGenerator(Generator):
-    r"""The generator :math:`\mu(x) + \sigma(x) \odot (C \eta_{1:p} + s(\eta, x))`.
+    r"""The generator :math:`\mu(x, s_1) + \sigma(x, s_1) \odot (C \eta_{1:p} + f(\eta, s, x))`,
+    where :math:`s` holds the signs of the noise.
 
     It starts as the least-squares fit with Gaussian residuals, and learns offsets from that. The
-    condition is encoded once for all its draws. The last noise value enters the shape :math:`s`
-    as a sign, so that two modes need no bridge between them. Walls cut the draws off smoothly.
+    condition is encoded once for all its draws. The signs let it cut that Gaussian into modes
+    with no bridge between them. Walls cut the draws off smoothly.
 
     Arguments:
         x_features: The number :math:`d` of conditions.
         y_features: The number :math:`p` of targets.
         width: The width of the encoder and of the shape network.
         depth: The number of residual blocks in each.
-        extra_noise: The number of noise values beyond :math:`p`, the sign included.
+        extra_noise: The number of noise values beyond :math:`p`.
         walls: The lower and upper walls with shape :math:`(2, p)`, if there are any.
     """
 
@@ -76,22 +77,25 @@ class LocationScaleGenerator(Generator):
         super().__init__()
 
         self.noise_features = y_features + extra_noise
-        self.sizes = (y_features, y_features, width)
+        self.sizes = (2 * y_features, 2 * y_features, width)
 
         self.start = LeastSquares(x_features, y_features)
         self.encoder = ResidualMLP(x_features, sum(self.sizes), width, depth, gated=True)
-        self.shape = zeroed(ResidualMLP(self.noise_features, y_features, width, depth))
+        self.shape = zeroed(ResidualMLP(2 * self.noise_features, y_features, width, depth))
         self.register_buffer("walls", walls, persistent=False)
 
-        zeroed(self.encoder, 2 * y_features)
+        zeroed(self.encoder, 4 * y_features)
 
     def forward(self, noise: Tensor, x: Tensor) -> Tensor:
-        shift, log_scale, context = self.encoder(x)[:, None].split(self.sizes, dim=-1)
+        common, by_sign, context = self.encoder(x)[:, None].split(self.sizes, dim=-1)
+        signs = noise.sign()
+
+        shift, log_scale = torch.addcmul(common, signs[..., :1], by_sign).chunk(2, dim=-1)
         center = torch.addcmul(self.start(x)[:, None], shift, self.start.scale)
         scale = self.start.scale * soft_exp(log_scale)
 
-        signed = torch.cat((noise[..., :-1], noise[..., -1:].sign()), dim=-1)
-        u = noise[..., : self.sizes[0]] @ self.start.correlation.T + self.shape(signed, context)
+        gaussian = noise[..., : shift.shape[-1]] @ self.start.correlation.T
+        u = gaussian + self.shape(torch.cat((noise, signs), dim=-1), context)
 
         if self.walls is None:
             return torch.addcmul(center, scale, u)

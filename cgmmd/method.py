@@ -54,8 +54,8 @@ class CGMMD(NeuralSampler):
         if o.generator == "mixture":
             return MixtureGenerator(d, p, o.width, o.depth, o.components, walls)
         if o.generator == "location_scale":
-            if m <= p:
-                raise ValueError(f"This generator needs noise_features above the {p} targets.")
+            if m < p:
+                raise ValueError(f"This generator needs {p} noise_features or more: one a target.")
             return LocationScaleGenerator(d, p, o.width, o.depth, m - p, walls)
 
         kind = MLP if o.generator == "mlp" else ResidualMLP

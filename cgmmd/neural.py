@@ -15,6 +15,7 @@ from cgmmd.training import Objective, TrainingOptions, train
 __all__ = ["NeuralSampler", "hold_out"]
 
 MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 5, 4096
+VALIDATION_PARTS = 11
 
 
 class NeuralSampler(Sampler):
@@ -65,7 +66,11 @@ class NeuralSampler(Sampler):
     ) -> None:
         r"""Runs the loop, by default with the sampler's own validation loss and options."""
 
-        validate = None if held_out is None else partial(loss or self._loss, *held_out)
+        def losses(x: Tensor, y: Tensor) -> Tensor:
+            parts = (t.tensor_split(min(len(x), VALIDATION_PARTS)) for t in (x, y))
+            return torch.stack(list(map(loss or self._loss, *parts)))
+
+        validate = None if held_out is None else partial(losses, *held_out)
         options = options or self.options
 
         train(objectives, rows, options, validate, self.checkpoint, stage, self.progress)

@@ -2,7 +2,8 @@ r"""The training loop of every network that we train."""
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
@@ -19,6 +20,7 @@ from cgmmd.randomness import derive_seed, fresh_seed, seeded
 __all__ = ["Objective", "TrainingOptions", "train"]
 
 WARMUP = 0.02  # the share of a decaying schedule in which the rate rises
+TOLERANCE = 1.5  # in standard errors: how much worse than the best still counts as level with it
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class TrainingOptions(Options):
         clip: The largest norm of a gradient, if any.
         validation: The share of rows held out to choose the weights. With 0, the last are kept.
         validate_every: The steps between validations, and between chances to write a checkpoint.
-        patience: The validations without a new best after which training stops, if ever.
+        patience: How many validations in a row may be clearly worse than the best, if limited.
     """
 
     steps: Count = 2000
@@ -78,7 +80,11 @@ def train(
     stage: str = "training",
     progress: bool = False,
 ) -> None:
-    r"""Minimises the objectives in turn, and leaves the weights that validate best.
+    r"""Minimises the objectives in turn, and chooses the weights on held-out rows.
+
+    The candidates are the mean weights of each block of steps, in which the jitter of a high rate
+    cancels. The last one that is not clearly worse than the best is kept: a few held-out rows
+    cannot see the fine gains of late steps, and their lowest loss is often luck.
 
     Each block of steps has a seed of its own, so a resumed training repeats an unbroken one bit
     for bit. Every validation has the same seed, so that its noise cancels in comparisons.
@@ -87,7 +93,7 @@ def train(
         objectives: What to minimise.
         rows: The number of training rows.
         options: The options of the loop.
-        validate: The loss on held-out rows.
+        validate: The losses of several parts of the held-out rows.
         checkpoint: Where to keep and find the state.
         stage: The name of this training in the checkpoint and on the progress bar.
         progress: Whether to show a progress bar.
@@ -105,6 +111,8 @@ def train(
         SOAP(m.parameters(), options.betas, options.weight_decay, rotate) for m in modules
     ]
     moments = [tensor for optimizer in optimizers for tensor in optimizer.state()]
+    weights = [stack.weight for optimizer in optimizers for stack in optimizer.stacks]
+    means = [weight.clone() for weight in weights]
     batches = [
         _batches(rows, options.batch_size, derive_seed(seed, "batches", i), device)
         for i in range(len(objectives))
@@ -121,28 +129,32 @@ def train(
                 optimizer.step(count + 1, rate * objective.rate_factor, options.clip)
                 total += loss.detach()
 
+        for mean, weight in zip(means, weights, strict=True):
+            mean.lerp_(weight, 1 / (1 + step % options.validate_every))
+
         return total
 
     def review() -> None:
+        if validate is None:
+            return
+
         modules.eval()
 
-        if validate is not None:
-            with seeded(derive_seed(seed, "validation"), device), torch.no_grad():
-                loss = float(validate())
-
+        with seeded(derive_seed(seed, "validation"), device), _swapped(weights, means):
+            losses = validate().cpu().nan_to_num(math.inf)
             state["stale"] += 1
 
-            if loss < state["best_loss"]:
-                state.update(best=copy.deepcopy(modules.state_dict()), best_loss=loss, stale=0)
+            if state["best"] is None or losses.mean() < state["best"].mean():
+                state["best"] = losses
+            if _is_level(losses - state["best"]):
+                state.update(kept=copy.deepcopy(modules.state_dict()), stale=0)
 
-    state: dict[str, Any] = {"step": 0, "best": None, "best_loss": math.inf, "stale": 0}
+    state: dict[str, Any] = {"step": 0, "kept": None, "best": None, "stale": 0}
 
     if stage in checkpoint.stages:
         state.update(checkpoint.stages[stage])
         modules.load_state_dict(state["weights"])
-
-        for tensor, saved in zip(moments, state["moments"], strict=True):
-            tensor.copy_(saved)
+        _copy(state["moments"], moments)
     else:
         review()
 
@@ -170,10 +182,33 @@ def train(
     for optimizer in optimizers:
         optimizer.release()
 
-    if state["best"] is not None:
-        modules.load_state_dict(state["best"])
+    if state["kept"] is not None:
+        modules.load_state_dict(state["kept"])
 
     modules.eval()
+
+
+@contextmanager
+def _swapped(weights: Sequence[Tensor], others: Sequence[Tensor]) -> Iterator[None]:
+    own = [weight.clone() for weight in weights]
+
+    with torch.no_grad():
+        _copy(others, weights)
+        yield
+        _copy(own, weights)
+
+
+def _copy(sources: Sequence[Tensor], targets: Sequence[Tensor]) -> None:
+    for source, target in zip(sources, targets, strict=True):
+        target.copy_(source)
+
+
+def _is_level(excess: Tensor) -> bool:
+    r"""Tells whether a mean excess is within its noise, which one wild part cannot inflate."""
+
+    error = 1.48 * (excess - excess.median()).abs().median() / len(excess) ** 0.5
+
+    return bool(excess.mean() <= TOLERANCE * error)
 
 
 def _schedule(step: int, options: TrainingOptions) -> float:

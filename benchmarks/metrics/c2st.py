@@ -20,7 +20,8 @@ from cgmmd.randomness import seeded
 
 __all__ = ["c2st", "measure"]
 
-WIDTH, STEPS, BATCH, RATE = 48, 1000, 128, 1e-2
+STEPS, BATCH, RATE = 4000, 256, 1e-2
+NARROWEST, WIDEST = 32, 128  # between them, a layer has ten units for each target, as in sbibm
 FOLDS, ENOUGH_TESTED = 5, 2000
 QUICK_STEPS = 20
 ATOM = 0.05  # the share of rows from which a repeated value is a feature of the law
@@ -108,7 +109,8 @@ def _fit(first: Tensor, second: Tensor, steps: int) -> list[tuple[Tensor, Tensor
     """
 
     count, _, features = first.shape
-    shapes = [(count, n, b) for a, b in pairwise((features, WIDTH, WIDTH, 1)) for n in (a, 1)]
+    width = min(max(10 * features, NARROWEST), WIDEST)
+    shapes = [(count, n, b) for a, b in pairwise((features, width, width, 1)) for n in (a, 1)]
     sizes = [math.prod(shape) for shape in shapes]
     flat, gradient, mean, square = torch.zeros(4, sum(sizes))
 

@@ -1,0 +1,132 @@
+"""The command line, and what it writes."""
+
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from PIL import Image
+
+from benchmarks.cli import main
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(words):
+    return main(["run", "--preset", "smoke", "--device", "cpu", *words.split()])
+
+
+def scores():
+    return pd.read_csv("results/local/scores.csv", keep_default_na=False)
+
+
+def test_a_run_prints_a_table_and_writes_scores_and_plots(tmp_path, capsys):
+    assert run("--task helix --methods cgmmd,marginal --seeds 2 --set helix.sigma=0.4") == 0
+
+    table, printed = scores(), capsys.readouterr().out
+    c2st = table.query("method == 'cgmmd' and metric == 'c2st'")
+    entry = f"{c2st.value.mean():.4f} ± {c2st.value.sem():.4f}"
+    report = (tmp_path / "reports/local/report.md").read_text(encoding="utf-8")
+
+    assert c2st.seed.tolist() == [0, 1]
+    assert {*table.task_variant, *table.status, *table.preset} == {"sigma=0.4", "ok", "smoke"}
+    assert entry in printed
+    assert entry in report
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["reports", "results"]
+
+    for kind in ("draws", "ranks"):
+        (path,) = tmp_path.glob(f"reports/local/*-{kind}.png")
+        assert f"({path.name})" in report
+        assert len(Image.open(path).convert("L").getcolors()) > 50
+
+    assert main(["report", "results/local", "--reports", "again"]) == 0
+    assert (tmp_path / "again/report.md").read_text(encoding="utf-8") == report
+
+
+def test_a_second_run_reuses_cells_however_options_are_spelt(capsys):
+    for words in ("helix.sigma=1", "helix.sigma=1.0", "helix.sigma=1 --force"):
+        run(f"--task helix --methods marginal --set {words}")
+
+    assert ["reused" in line for line in capsys.readouterr().err.splitlines()] == [0, 1, 0]
+
+
+def test_a_failed_cell_gives_status_1_and_the_others_still_run():
+    assert run("--task helix --methods mdn,snpe_sequential,oracle --set mdn.learning_rate=1e30") == 1
+
+    rows = scores().groupby("method").agg({"status": set, "reason": "first", "metric": len})
+
+    assert rows.status.tolist() == [{"failed"}, {"ok"}, {"skipped"}]
+    assert rows.metric[["mdn", "snpe_sequential"]].tolist() == [1, 1]
+    assert "diverged" in rows.reason["mdn"]
+
+
+def test_a_metric_that_cannot_see_marginal_is_flagged(capsys):
+    run("--task circle --methods oracle,marginal --preset cpu --n-train 2000")
+    printed = capsys.readouterr().out
+
+    assert "coverage_90 → 0.9 †" in printed
+    assert "energy_score ↓ †" not in printed
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--task two_moon --methods cgmmd", "Did you mean 'two_moons'"),
+        ("--task helix --methods cgmmd,snep", "Did you mean 'snpe'"),
+        ("--task helix --methods cgmmd --set cgmmd.widht=3", "Did you mean 'width'"),
+        ("--task helix --methods cgmmd --set helix.sigma=-1", "'sigma' is -1"),
+        ("--task helix --methods cgmmd --set mdn.width=3", "Unknown method or task of this run"),
+        ("--task helix --methods cgmmd --set width", "METHOD_OR_TASK.OPTION=VALUE"),
+        ("--task helix --methods cgmmd --device cuda:99", "not available"),
+    ],
+)
+def test_a_wrong_call_gives_status_2_before_anything_is_written(tmp_path, capsys, words, message):
+    assert run(words) == 2
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda text: text[:50], "not valid JSON"),
+        (lambda text: "[]", "not a record"),
+        (lambda text: json.dumps(json.loads(text) | {"format": 99}), "newer format 99"),
+        (lambda text: '{"format": 1}', "lacks task"),
+    ],
+)
+def test_a_bad_record_is_named_and_kept(tmp_path, capsys, spoil, message):
+    run("--task helix --methods marginal")
+    (path,) = tmp_path.rglob("*.json")
+    path.write_text(text := spoil(path.read_text()))
+
+    assert main(["report", "results/local"]) == run("--task helix --methods marginal") == 2
+    assert capsys.readouterr().err.count(path.name) == 2
+    assert path.read_text() == text
+
+    main(["report", "results/local"])
+    assert message in capsys.readouterr().err
+
+
+def test_no_results_is_an_error(capsys):
+    assert main(["report", "nowhere"]) == 2
+    assert "no records" in capsys.readouterr().err
+
+
+def test_list(capsys):
+    assert main(["list"]) == main(["list", "diffusion"]) == 0
+    assert {"two_moons", "npe_nsf", "guidance_scale"} < {*capsys.readouterr().out.split()}
+
+
+@pytest.mark.parametrize("module", ["benchmarks.run", "benchmarks.report"])
+def test_help_does_not_import_torch(module):
+    command = [sys.executable, "-X", "importtime", "-m", module, "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+
+    assert "--reports" in result.stdout
+    assert "benchmarks.command" in result.stderr
+    assert "torch" not in result.stderr

@@ -1,0 +1,231 @@
+"""Records, their reuse, and cells that cannot give a score."""
+
+import importlib
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import cgmmd
+from benchmarks import fingerprint, runner
+from benchmarks.cells import Cell
+from benchmarks.runner import Runner
+from benchmarks.store import Store
+from cgmmd.names import plugins
+
+FILES = {
+    "toy_parts.py": "SPREAD = 1.0\n",
+    "toy_method.py": """
+import torch, cgmmd, toy_parts
+
+class Toy(cgmmd.Sampler):
+    def _build(self):
+        return torch.nn.Identity()
+
+    def _train(self, x, y):
+        self.network = self._build()
+
+    def _draw(self, x, n):
+        return toy_parts.SPREAD * torch.randn(len(x), n, self.y_features)
+""",
+    "toy_task.py": """
+import pathlib, torch
+from benchmarks.tasks.base import Task
+
+class ToyTask(Task):
+    def _pairs(self, n):
+        slope = float(pathlib.Path(__file__).with_name("data.txt").read_text())
+        x = torch.randn(n, 2)
+        return x, slope * x + torch.randn(n, 2)
+""",
+    "data.txt": "1",
+    "toy-1.dist-info/METADATA": "Name: toy\nVersion: 1\n",
+    "toy-1.dist-info/entry_points.txt": (
+        "[cgmmd.samplers]\ntoy = toy_method:Toy\n[cgmmd.tasks]\ntoy_task = toy_task:ToyTask\n"
+    ),
+}
+TOY = Cell("toy_task", "toy", "smoke", 100)
+HELIX = Cell("helix", "cgmmd", "smoke", 100)
+
+
+def as_a_new_process():
+    for module in (fingerprint, runner, cgmmd.names):
+        for value in vars(module).values():
+            getattr(value, "cache_clear", lambda: None)()
+    for name in ("toy_parts", "toy_method", "toy_task"):
+        sys.modules.pop(name, None)
+    importlib.invalidate_caches()
+
+
+@pytest.fixture
+def plugin(tmp_path, monkeypatch):
+    """A folder with an installed plugin: one method and one task."""
+    for name, text in FILES.items():
+        (tmp_path / "site" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "site" / name).write_text(text)
+
+    with monkeypatch.context() as patch:
+        patch.syspath_prepend(tmp_path / "site")
+        patch.setattr(sys, "dont_write_bytecode", True)
+        as_a_new_process()
+        yield tmp_path / "site"
+
+    as_a_new_process()
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "results")
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """The samplers that have been fitted so far."""
+    fit, done = cgmmd.Sampler.fit, []
+
+    def counted(self, *arguments, **settings):
+        done.append(self)
+        return fit(self, *arguments, **settings)
+
+    monkeypatch.setattr(cgmmd.Sampler, "fit", counted)
+    return done
+
+
+def quality(record):
+    return {name: value for name, value in record["scores"].items() if "seconds" not in name}
+
+
+def test_a_record_is_complete_and_its_model_is_hidden_from_git(store):
+    record, reused = Runner(store).run(HELIX)
+
+    assert not reused
+    assert store.read(HELIX) == {"format": 1, **json.loads(json.dumps(record))}
+    assert {"c2st", "mmd", "ecmmd", "kernel_score", "energy_score", "coverage_90"} < {*quality(record)}
+    assert {"fit_seconds", "seconds_per_batch", "seconds_per_sample"} < {*record["scores"]}
+    assert {"versions", "commit", "hardware"} < {*record}
+    assert (store.folder / "models" / ".gitignore").read_text() == "*\n"
+    assert cgmmd.load(next(store.folder.rglob("*.safetensors"))).n_train == 100
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "runs_again"),
+    [
+        ("toy_method.py", "toy_parts.SPREAD", "2 * toy_parts.SPREAD", True),
+        ("toy_parts.py", "1.0", "2.0", True),
+        ("toy_task.py", "return x,", "_ = None; return x,", True),
+        ("data.txt", "1", "2", True),
+        ("toy_method.py", "class Toy", "# A comment.\nclass Toy", False),
+    ],
+)
+def test_a_change_of_source_or_data_runs_again(plugin, store, fits, file, old, new, runs_again):
+    assert [Runner(store).run(TOY)[1] for _ in range(2)] == [False, True]
+
+    (plugin / file).write_text((plugin / file).read_text().replace(old, new))
+    as_a_new_process()
+    record, reused = Runner(store).run(TOY)
+
+    assert (record["status"], reused, len(fits)) == ("ok", not runs_again, 1 + runs_again)
+    assert len(list(store.folder.rglob("*.safetensors"))) == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"seed": 1}, {"n_train": 99}, {"method_options": {"width": 8}}, {"task_options": {"sigma": 1}}],
+)
+def test_another_seed_size_or_option_is_another_cell(store, change):
+    first, _ = Runner(store).run(HELIX)
+    second, reused = Runner(store).run(replace(HELIX, **change))
+
+    assert not reused
+    assert quality(first) != quality(second)
+    assert Runner(store).run(HELIX)[1]
+
+
+def test_force_fits_again_to_the_same_scores(store, fits):
+    first, _ = Runner(store).run(HELIX)
+    second, reused = Runner(store, force=True).run(HELIX)
+
+    assert (reused, len(fits), quality(second)) == (False, 2, quality(first))
+
+
+def test_a_new_or_changed_metric_needs_no_training(store, fits, monkeypatch):
+    first, _ = Runner(store, modules=["costs"]).run(HELIX)
+    second, reused = Runner(store, modules=["costs", "mmd"]).run(HELIX)
+
+    assert not reused
+    assert second["scores"] == first["scores"] | {"mmd": second["scores"]["mmd"]}
+
+    monkeypatch.setattr("benchmarks.metrics.mmd.measure", lambda trial: {"mmd": 7.0})
+    monkeypatch.setattr(
+        runner, "fingerprint", lambda name: "new" if "mmd" in name[-4:] else fingerprint.fingerprint(name)
+    )
+
+    assert Runner(store, modules=["costs", "mmd"]).run(HELIX)[0]["scores"]["mmd"] == 7
+    assert len(fits) == 1
+
+
+def test_the_order_of_methods_changes_no_score(tmp_path):
+    def scores(methods):
+        run = Runner(Store(tmp_path / methods[0])).run
+        return {method: quality(run(replace(HELIX, method=method))[0]) for method in methods}
+
+    assert scores(["cgmmd", "mdn", "marginal"]) == scores(["marginal", "mdn", "cgmmd"])
+
+
+@pytest.mark.parametrize("method", ["cgmmd", "gcds", "diffusion", "snpe", "engression"])
+def test_a_run_that_diverges_is_a_failed_cell(store, method):
+    record, _ = Runner(store).run(replace(HELIX, method=method, method_options={"learning_rate": 1e30}))
+
+    assert (record["status"], record["scores"]) == ("failed", {})
+    assert record["reason"].startswith("FloatingPointError")
+
+
+@pytest.mark.parametrize(("task", "method"), [("helix", "snpe_sequential"), ("slcp", "oracle")])
+def test_a_pair_that_cannot_run_is_skipped(store, task, method):
+    record, _ = Runner(store).run(replace(HELIX, task=task, method=method))
+
+    assert record["status"] == "skipped"
+    assert record["reason"].startswith("The task has no")
+
+
+def smoke(store, task, method):
+    record, _ = Runner(store).run(Cell(task, method, "smoke", 200))
+    cls, offered = cgmmd.registry.sampler_class(method), runner.make_task(task)
+    applies = all(hasattr(offered, need) for need in cls.needs if need != "observation")
+
+    assert record["status"] == ("ok" if applies else "skipped"), record.get("reason")
+    return record["scores"]
+
+
+@pytest.mark.parametrize("method", sorted(set(cgmmd.available()) - {"snpe_sequential"}))
+def test_each_method_runs(store, method):
+    assert {"c2st", "energy_score", "network_calls"} < {*smoke(store, "two_moons", method)}
+
+
+def test_a_sequential_method_is_charged_for_each_observation(store, fits):
+    scores = smoke(store, "two_moons", "snpe_sequential")
+
+    assert "energy_score" not in scores
+    assert (len(fits), scores["training_pairs"]) == (10, 10 * 200)
+    assert scores["fit_seconds"] == pytest.approx(sum(fit.fit_seconds for fit in fits))
+
+
+@pytest.mark.parametrize("task", sorted(plugins("cgmmd.tasks").names))
+def test_each_task_runs(store, task):
+    assert "c2st" in smoke(store, task, "cgmmd")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", cgmmd.available())
+@pytest.mark.parametrize("task", sorted(plugins("cgmmd.tasks").names))
+def test_every_pair_runs(store, task, method):
+    smoke(store, task, method)
+
+
+def test_the_committed_records_open():
+    folders = list((Path(__file__).parents[1] / "results").glob("*/records"))
+
+    assert folders
+    assert all(Store(folder.parent).read_all() for folder in folders)
