@@ -46,7 +46,7 @@ class AdversarialOptions(TrainingOptions):
     critic_steps: Count = 3
     critic_rate: Positive = 3.0
 
-    steps: Count = 3000
+    steps: Count = 2000
     learning_rate: Positive = 1e-3
     betas: tuple[Fraction, Fraction] = (0.5, 0.99)
     weight_decay: NonNegative = 0.01

@@ -33,7 +33,7 @@ class DiffusionOptions(TrainingOptions):
     width: Count = 64
     depth: Count = 3
 
-    steps: Count = 6000
+    steps: Count = 5000
     validate_every: Count = 200
 
     def __post_init__(self) -> None:

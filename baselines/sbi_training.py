@@ -96,12 +96,17 @@ class SbiSampler(Sampler):
         with tqdm(desc="training", unit=" epochs", leave=False, disable=not self.progress) as bar:
             _between_epochs(trainer, checkpoint, bar)
 
-            self.network = trainer.train(
-                training_batch_size=o.batch_size,
-                learning_rate=o.learning_rate,
-                stop_after_epochs=o.patience,
-                max_num_epochs=o.max_epochs or 2**31 - 1,
-            )
+            try:
+                self.network = trainer.train(
+                    training_batch_size=o.batch_size,
+                    learning_rate=o.learning_rate,
+                    stop_after_epochs=o.patience,
+                    max_num_epochs=o.max_epochs or 2**31 - 1,
+                )
+            except (AssertionError, ValueError) as error:
+                if "NaN" not in str(error):
+                    raise
+                raise FloatingPointError(f"Training diverged: {error}") from error
 
 
 @contextmanager
@@ -137,10 +142,7 @@ def _between_epochs(trainer: Any, checkpoint: Checkpoint, bar: tqdm) -> None:
 
         bar.update(trainer.epoch - bar.n)
 
-        try:
-            return type(trainer)._train_epoch(trainer, *arguments)
-        except AssertionError as error:  # sbi's way to report a loss that is not finite
-            raise FloatingPointError(f"Training diverged: {error}") from error
+        return type(trainer)._train_epoch(trainer, *arguments)
 
     trainer._train_epoch = train_epoch
 

@@ -22,7 +22,8 @@ class WGANOptions(AdversarialOptions):
 
 
 class WGAN(AdversarialSampler):
-    r"""Solves :math:`\min_G \max_D E D(X, G(\eta, X)) - E D(X, Y) - \lambda E (\|\nabla D\| - 1)^2`.
+    r"""Solves
+    :math:`\min_G \max_D E D(X, G(\eta, X)) - E D(X, Y) - \lambda E (\|\nabla D\| - 1)^2`.
 
     The gradient is over both arguments, at a uniform point between a real and a generated pair.
 

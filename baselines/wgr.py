@@ -25,7 +25,8 @@ class WGROptions(WGANOptions):
 
 class WGR(WGAN):
     r"""The conditional Wasserstein GAN whose generator minimises
-    :math:`(1 - \lambda_l) E D(X, G(\eta, X)) + \lambda_l E \|Y - \frac{1}{J} \sum_j G(\eta_j, X)\|^2`.
+    :math:`(1 - \lambda_l) E D(X, G(\eta, X)) + \lambda_l E \|Y - \bar G(X)\|^2`, where
+    :math:`\bar G` is the mean of :math:`J` draws.
 
     References:
         | Wasserstein Generative Regression (Song et al., 2025)

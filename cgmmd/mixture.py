@@ -95,7 +95,7 @@ class MixtureGenerator(Generator, ClosedForm):
         return z, log_weight.gather(1, chosen)
 
     def log_prob(self, x: Tensor, y: Tensor) -> Tensor:
-        r"""Returns the log-density, from shapes :math:`(B, d)` and :math:`(B, p)` to :math:`(B,)`."""
+        r"""Returns the log-densities :math:`(B,)` of pairs :math:`(B, d)` and :math:`(B, p)`."""
 
         log_weight, mean, scale, slopes = self._components(x)
 

@@ -49,7 +49,9 @@ VARIANTS = {
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_each_variant_learns(variant):
-    sampler = cgmmd.CGMMD(**SHORT | VARIANTS[variant]).fit(*parabola(discrete=variant == "discrete"))
+    sampler = cgmmd.CGMMD(**SHORT | VARIANTS[variant]).fit(
+        *parabola(discrete=variant == "discrete")
+    )
     spread, mean = torch.std_mean(sampler.sample(torch.tensor([-1.0, 0, 1]), 4000), dim=(1, 2))
 
     assert mean.tolist() == pytest.approx([2, 0, 2], abs=0.25)

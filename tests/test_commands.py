@@ -55,7 +55,9 @@ def test_a_second_run_reuses_cells_however_options_are_spelt(capsys):
 
 
 def test_a_failed_cell_gives_status_1_and_the_others_still_run():
-    assert run("--task helix --methods mdn,snpe_sequential,oracle --set mdn.learning_rate=1e30") == 1
+    assert (
+        run("--task helix --methods mdn,snpe_sequential,oracle --set mdn.learning_rate=1e30") == 1
+    )
 
     rows = scores().groupby("method").agg({"status": set, "reason": "first", "metric": len})
 

@@ -99,8 +99,8 @@ def test_the_student_inherits_guidance():
         .mean()
         for name, scale, options in (
             ("diffusion", 1, {}),
-            ("diffusion", 3, {}),
-            ("distilled_diffusion", 3, {"halving_steps": 200, "teacher_steps": 16}),
+            ("diffusion", 3, {"sampling_steps": 16}),
+            ("distilled_diffusion", 3, {"halving_steps": 200, "halving_rate": 5e-3, "teacher_steps": 16}),
         )
     ]
 

@@ -21,7 +21,9 @@ def call(*words, **settings):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_runs_and_writes_only_its_folders_and_the_cache(tmp_path, source):
     copy, home, work, environment = (tmp_path / name for name in ("copy", "home", "work", "venv"))
-    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "*.egg-info", "local", "models"))
+    shutil.copytree(
+        ROOT, copy, ignore=shutil.ignore_patterns(".*", "*.egg-info", "local", "models")
+    )
 
     if source == "wheel":
         call(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, copy)

@@ -43,7 +43,9 @@ def test_the_truncated_normal(walls):
     u = torch.linspace(-4, 4, 41)
     law = TruncatedNormal.between(torch.tensor(0.0), torch.tensor(1.0), torch.tensor(walls).float())
 
-    assert law.transport(u) == pytest.approx(stats.truncnorm.ppf(stats.norm.cdf(u), *walls), abs=1e-3)
+    assert law.transport(u) == pytest.approx(
+        stats.truncnorm.ppf(stats.norm.cdf(u), *walls), abs=1e-3
+    )
     assert law.mass() == pytest.approx(np.diff(stats.norm.cdf(walls))[0], rel=1e-3)
 
 
@@ -56,7 +58,7 @@ def test_the_mixture_draws_from_its_density(walls):
     centers = torch.tensor(edges[1:] - 0.01).float()
     grid = torch.cartesian_prod(centers, centers)
     inside = 1 if walls is None else ((walls[0] < grid) & (grid < walls[1])).all(dim=1)
-    mass = mixture.log_prob(x, grid).exp() * inside * 0.02**2
+    mass = mixture.log_prob(x.expand(len(grid), 1), grid).exp() * inside * 0.02**2
     counts = np.histogram2d(*mixture.draw(x, 200_000)[0].T, bins=edges[::25])[0]
 
     assert float(mass.sum()) == pytest.approx(1, abs=0.003)

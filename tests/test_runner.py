@@ -102,7 +102,9 @@ def test_a_record_is_complete_and_its_model_is_hidden_from_git(store):
 
     assert not reused
     assert store.read(HELIX) == {"format": 1, **json.loads(json.dumps(record))}
-    assert {"c2st", "mmd", "ecmmd", "kernel_score", "energy_score", "coverage_90"} < {*quality(record)}
+    assert {"c2st", "mmd", "ecmmd", "kernel_score", "energy_score", "coverage_90"} < {
+        *quality(record)
+    }
     assert {"fit_seconds", "seconds_per_batch", "seconds_per_sample"} < {*record["scores"]}
     assert {"versions", "commit", "hardware"} < {*record}
     assert (store.folder / "models" / ".gitignore").read_text() == "*\n"
@@ -132,7 +134,12 @@ def test_a_change_of_source_or_data_runs_again(plugin, store, fits, file, old, n
 
 @pytest.mark.parametrize(
     "change",
-    [{"seed": 1}, {"n_train": 99}, {"method_options": {"width": 8}}, {"task_options": {"sigma": 1}}],
+    [
+        {"seed": 1},
+        {"n_train": 99},
+        {"method_options": {"width": 8}},
+        {"task_options": {"sigma": 1}},
+    ],
 )
 def test_another_seed_size_or_option_is_another_cell(store, change):
     first, _ = Runner(store).run(HELIX)
@@ -159,7 +166,9 @@ def test_a_new_or_changed_metric_needs_no_training(store, fits, monkeypatch):
 
     monkeypatch.setattr("benchmarks.metrics.mmd.measure", lambda trial: {"mmd": 7.0})
     monkeypatch.setattr(
-        runner, "fingerprint", lambda name: "new" if "mmd" in name[-4:] else fingerprint.fingerprint(name)
+        runner,
+        "fingerprint",
+        lambda name: "new" if "mmd" in name[-4:] else fingerprint.fingerprint(name),
     )
 
     assert Runner(store, modules=["costs", "mmd"]).run(HELIX)[0]["scores"]["mmd"] == 7
@@ -176,7 +185,9 @@ def test_the_order_of_methods_changes_no_score(tmp_path):
 
 @pytest.mark.parametrize("method", ["cgmmd", "gcds", "diffusion", "snpe", "engression"])
 def test_a_run_that_diverges_is_a_failed_cell(store, method):
-    record, _ = Runner(store).run(replace(HELIX, method=method, method_options={"learning_rate": 1e30}))
+    record, _ = Runner(store).run(
+        replace(HELIX, method=method, method_options={"learning_rate": 1e30})
+    )
 
     assert (record["status"], record["scores"]) == ("failed", {})
     assert record["reason"].startswith("FloatingPointError")

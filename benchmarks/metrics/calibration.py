@@ -49,7 +49,7 @@ def coverage(counts: Tensor, level: float) -> float:
 
 
 def spread_ratio(y: Tensor, z: Tensor) -> float:
-    r"""Returns :math:`\sqrt{(1 + 1/M) \, \mathrm{Var}(Z) / E (\bar Z - Y)^2}`, or 1 if both vanish."""
+    r"""Returns :math:`\sqrt{(1 + 1/M) \, \mathrm{Var}(Z) / E (\bar Z - Y)^2}`, or 1 for 0 / 0."""
 
     spread, error = z.var(dim=1).mean() * (1 + 1 / z.shape[1]), (z.mean(dim=1) - y).square().mean()
 

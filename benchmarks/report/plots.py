@@ -5,7 +5,6 @@ import textwrap
 
 import numpy as np
 import seaborn as sns
-from matplotlib.artist import setp
 from matplotlib.figure import Figure
 from scipy.stats import binom
 
@@ -102,7 +101,9 @@ def _panels(comparison: Comparison, count: int, height: int) -> tuple[Figure, np
     figure = Figure((max(4.4, PANEL * columns), PANEL * rows + 0.4), layout="constrained")
     figure.suptitle(comparison.setting.title)
     grid = figure.subplots(rows, columns, squeeze=False)
-    setp(grid, visible=False)
+
+    for axes in grid.flat:
+        axes.set_visible(False)
 
     return figure, grid
 

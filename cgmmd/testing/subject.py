@@ -37,7 +37,7 @@ class Problem:
 
 
 def linear(slope: list[float], noise: list[float]) -> Problem:
-    r"""Returns :math:`Y = a \odot X + \sigma \odot \epsilon`, where :math:`X` is standard normal."""
+    r"""Returns :math:`Y = a \odot X + \sigma \odot \epsilon`, with a standard normal X."""
 
     a, sigma = torch.tensor(slope), torch.tensor(noise)
     spread = a.hypot(sigma)

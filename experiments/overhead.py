@@ -1,0 +1,85 @@
+r"""Times sbi and engression through `fit` and `sample`, against calling them directly.
+
+    python experiments/overhead.py
+
+Both sides train the same network for the same number of epochs, and take turns.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import chdir
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from engression import engression
+from sbi.utils import BoxUniform
+from tabulate import tabulate
+from torch import Tensor
+
+import cgmmd
+from baselines.sbi_training import quiet
+from benchmarks.tasks.base import make_task
+
+PAIRS, EPOCHS, REPEATS = 10_000, 10, 5
+
+Draw = Callable[[Tensor, int], Any]
+
+
+def fit_sbi(sampler: Any, x: Tensor, y: Tensor) -> Draw:
+    o, prior = sampler.options, BoxUniform(-torch.ones(2), torch.ones(2))
+    trainer = sampler.trainer_class(prior, sampler._config(), show_progress_bars=False)
+    trainer.append_simulations(y, x).train(
+        training_batch_size=o.batch_size, learning_rate=o.learning_rate, max_num_epochs=EPOCHS
+    )
+    posterior = trainer.build_posterior()
+
+    return lambda x, n: posterior.sample_batched((n,), x, show_progress_bars=False)
+
+
+def fit_engression(sampler: Any, x: Tensor, y: Tensor) -> Draw:
+    o, held = sampler.options, PAIRS // 10
+    network = {"num_layer": o.layers, "hidden_dim": o.width, "noise_dim": o.noise_features}
+    loop = {"lr": o.learning_rate, "num_epochs": o.epochs, "batch_size": o.batch_size}
+    held_out = {"x_val": x[:held], "y_val": y[:held]}
+    engressor = engression(
+        x[held:], y[held:], add_bn=o.batch_norm, verbose=False, **network, **loop, **held_out
+    )
+
+    return lambda x, n: engressor.sample(x, sample_size=n)
+
+
+def ratio(ours: Callable[[], Any], direct: Callable[[], Any], repeats: int) -> float:
+    r"""Returns the median ratio of two calls' times, after one call of each."""
+
+    def seconds(work: Callable[[], Any]) -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    return median([seconds(ours) / seconds(direct) for _ in range(1 + repeats)][1:])
+
+
+def ratios(name: str) -> list[float]:
+    task = make_task("two_moons")
+    x, y = task.pairs(PAIRS)
+
+    fit, budget = (fit_engression, "epochs") if name == "engression" else (fit_sbi, "max_epochs")
+    options: dict[str, Any] = {budget: EPOCHS * (5 if name == "engression" else 1)}
+    sampler, draws = cgmmd.make(name, **options), []
+    bounds = None if name == "engression" else task.bounds  # the package takes none
+
+    return [
+        ratio(lambda: sampler.fit(x, y, bounds), lambda: draws.append(fit(sampler, x, y)), REPEATS),
+        ratio(lambda: sampler.sample(x[:128]), lambda: draws[-1](x[:128], 1), 5 * REPEATS),
+        ratio(lambda: sampler.sample(x[:1], 10_000), lambda: draws[-1](x[:1], 10_000), REPEATS),
+    ]
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder, chdir(folder), quiet():  # sbi writes logs where it runs
+        rows = [[name, *ratios(name)] for name in ("snpe", "npe_nsf", "fmpe", "engression")]
+
+    header = "ours / direct", "fit", "1 draw at 128 conditions", "10,000 draws at 1"
+    print(tabulate(rows, header, "github", floatfmt=".2f"))
