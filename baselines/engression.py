@@ -52,6 +52,7 @@ class Engression(Sampler):
         "smoke": {"epochs": 2},
         "full": {"epochs": 1500},
     }
+    draws_with_torch = True
 
     options: EngressionOptions
 

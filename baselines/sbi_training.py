@@ -56,6 +56,7 @@ class SbiSampler(Sampler):
         "full": {"patience": 50},
     }
     trainer_class: ClassVar[Any] = NPE
+    draws_with_torch = True
 
     options: SbiOptions
     network: Any

@@ -1,5 +1,6 @@
 r"""Checks and conversions for the arrays that users pass."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -52,9 +53,8 @@ def check_finite(rows: Tensor, name: str) -> None:
     if rows.numel() == 0:
         raise ValueError(f"{name} is empty: its shape is {tuple(rows.shape)}.")
 
-    finite = rows.isfinite()
-
-    if not finite.all():
+    # A finite sum settles it at once. Any other may only have overflowed.
+    if not math.isfinite(rows.detach().sum()) and not (finite := rows.isfinite()).all():
         raise ValueError(f"{name} has NaN or infinite values in {describe_rows(~finite)}.")
 
 

@@ -29,6 +29,7 @@ class NeuralSampler(Sampler):
         "smoke": {"steps": 20},
         "full": {"steps": 30_000, "width": 128, "patience": 50},
     }
+    draws_with_torch = True
 
     options: TrainingOptions
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-__all__ = ["derive_seed", "fresh_seed", "seeded"]
+__all__ = ["derive_seed", "fresh_seed", "seeded", "seeded_torch"]
 
 _LOCK = threading.RLock()
 
@@ -27,8 +27,8 @@ def fresh_seed() -> int:
 
 
 @contextmanager
-def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    r"""Seeds the global generators of torch, NumPy and Python, and restores them on exit.
+def seeded_torch(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    r"""Seeds the global generators of torch, and restores them on exit.
 
     Many libraries take no generator, so the global ones are the only common ground. Threads
     share them, and therefore take turns in this context.
@@ -40,17 +40,28 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
         generators.append(torch.cuda.default_generators[device.index])
 
     with _LOCK:
-        torch_states = [generator.get_state() for generator in generators]
-        numpy_state, python_state = np.random.get_state(), random.getstate()
+        states = [generator.get_state() for generator in generators]
 
         try:
             for generator in generators:
                 generator.manual_seed(seed)
+            yield
+        finally:
+            for generator, state in zip(generators, states, strict=True):
+                generator.set_state(state)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    r"""Does the same for NumPy's and Python's too, which takes as long as a small draw."""
+
+    with seeded_torch(seed, device):
+        numpy_state, python_state = np.random.get_state(), random.getstate()
+
+        try:
             np.random.seed(seed % 2**32)
             random.seed(seed)
             yield
         finally:
-            for generator, state in zip(generators, torch_states, strict=True):
-                generator.set_state(state)
             np.random.set_state(numpy_state)
             random.setstate(python_state)

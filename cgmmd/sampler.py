@@ -5,7 +5,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import fields
-from math import prod
+from math import isfinite, prod
 from typing import Any, ClassVar, Self
 
 import torch
@@ -17,7 +17,7 @@ from cgmmd.devices import clock, resolve_device
 from cgmmd.files import digest, write_model
 from cgmmd.names import PRESETS, check_name
 from cgmmd.options import Absent, Count, Options, checked, is_plain, options_for
-from cgmmd.randomness import derive_seed, seeded
+from cgmmd.randomness import derive_seed, seeded, seeded_torch
 from cgmmd.registry import registered_name
 from cgmmd.scaling import Scaler
 from cgmmd.support import Support
@@ -48,6 +48,7 @@ class Sampler(ABC):
         presets: The options that each preset changes.
         needs: The options that only a task can fill in, such as `"simulator"`.
         exempt: The quality checks of :mod:`cgmmd.testing` that cannot apply, with reasons.
+        draws_with_torch: Whether :meth:`_draw` uses no other random generator, which saves time.
         network_calls: The passes through a network that one draw takes.
     """
 
@@ -55,6 +56,7 @@ class Sampler(ABC):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     needs: ClassVar[tuple[str, ...]] = ()
     exempt: ClassVar[Mapping[str, str]] = {}
+    draws_with_torch: ClassVar[bool] = False
 
     options: Options
     network: nn.Module
@@ -189,7 +191,10 @@ class Sampler(ABC):
         draws = self.support.bounds.new_empty((len(query), n, self.y_features))
         rows, columns = max(1, chunk_size // n), min(n, chunk_size)
 
-        with seeded(seed, self.device), torch.no_grad():
+        with (
+            (seeded_torch if self.draws_with_torch else seeded)(seed, self.device),
+            torch.no_grad(),
+        ):
             for i in range(0, len(query), rows):
                 for j in range(0, n, columns):
                     chunk = self._draw_within_walls(query[i : i + rows], min(columns, n - j))
@@ -339,7 +344,7 @@ class Sampler(ABC):
         if not isinstance(draws, Tensor) or draws.shape != shape:
             found = tuple(draws.shape) if isinstance(draws, Tensor) else type(draws)
             raise TypeError(f"{name}._draw must return a tensor of shape {shape}, not {found}.")
-        if not draws.sum().isfinite():
+        if not isfinite(draws.sum()):
             raise FloatingPointError(f"{name} drew NaN or infinite values.")
 
         return draws

@@ -1,5 +1,8 @@
 """Every registered method keeps the contract, and the contract catches those that break it."""
 
+import random
+
+import numpy as np
 import pytest
 import torch
 
@@ -68,6 +71,11 @@ class OwnRandomness(NearestTargets):
         return super()._draw(x, n) + 1e-3 * torch.rand(n, 1, generator=generator)
 
 
+class UsesNumPy(NearestTargets):
+    def _draw(self, x, n):
+        return super()._draw(x, n) + 1e-3 * (np.random.rand() + random.random())
+
+
 class ForgetsWhenSaved(NearestTargets):
     shift = 0.0
 
@@ -81,8 +89,9 @@ class ForgetsWhenSaved(NearestTargets):
         return self.shift + torch.randn(len(x), n, self.y_features)
 
 
-def test_a_plugin_with_two_hooks_passes():
-    check_sampler(NearestTargets)
+@pytest.mark.parametrize("cls", [NearestTargets, UsesNumPy])
+def test_a_plugin_with_two_hooks_passes(cls):
+    check_sampler(cls)
 
 
 @pytest.mark.parametrize(

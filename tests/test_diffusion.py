@@ -100,7 +100,11 @@ def test_the_student_inherits_guidance():
         for name, scale, options in (
             ("diffusion", 1, {}),
             ("diffusion", 3, {"sampling_steps": 16}),
-            ("distilled_diffusion", 3, {"halving_steps": 200, "halving_rate": 5e-3, "teacher_steps": 16}),
+            (
+                "distilled_diffusion",
+                3,
+                {"halving_steps": 200, "halving_rate": 5e-3, "teacher_steps": 16},
+            ),
         )
     ]
 
