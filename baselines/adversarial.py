@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from cgmmd.discrepancy import kernel_score
-from cgmmd.generators import Generator, JoinedGenerator, LocationScaleGenerator
+from cgmmd.generators import Generator, JoinedGenerator
 from cgmmd.kernels import distance
+from cgmmd.location_scale import LocationScaleGenerator
 from cgmmd.networks import MLP
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count, Fraction, NonNegative, Positive
@@ -43,8 +44,8 @@ class AdversarialOptions(TrainingOptions):
     critic_depth: Count = 3
     slope: Fraction = 0.1
     extra_noise: Count = 2
-    critic_steps: Count = 3
-    critic_rate: Positive = 3.0
+    critic_steps: Count = 5
+    critic_rate: Positive = 5.0
 
     steps: Count = 2000
     learning_rate: Positive = 1e-3

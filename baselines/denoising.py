@@ -65,14 +65,26 @@ class NoiseLevels(nn.Module):
 
         return next_alpha * (alpha * z - sigma * v) + next_sigma * (sigma * z + alpha * v)
 
-    def denoise(self, velocity: Velocity, z: Tensor, steps: int) -> Tensor:
-        r"""Turns standard normal noise into draws."""
+    def denoise(self, velocity: Velocity, z: Tensor, steps: int, multistep: bool = False) -> Tensor:
+        r"""Turns standard normal noise into draws.
+
+        With `multistep`, the predicted target is extrapolated over :math:`\log (\alpha / \sigma)`
+        from the last step (DPM-Solver++ 2M), except beside the two ends, where that is infinite.
+        """
 
         self.scheduler.set_timesteps(steps)
-        times = self.scheduler.timesteps[:steps].tolist()
+        times = torch.tensor([*self.scheduler.timesteps[:steps].tolist(), -1], device=z.device)
+        alpha, sigma = self(times)
+        strides, last = (alpha / sigma).log().diff(dim=0), z
 
-        for t, s in torch.tensor([times, [*times[1:], -1]], device=z.device).T:
-            z = self.step(velocity, z, t, s)
+        for i in range(steps):
+            y = aim = alpha[i] * z - sigma[i] * velocity(z, times[i])
+
+            if multistep and 1 < i < steps - 1:
+                # The finest levels can round to one value, which makes a stride zero.
+                aim = y + (y - last) * (strides[i] / (2 * strides[i - 1])).nan_to_num().clamp(0, 1)
+
+            z, last = alpha[i + 1] * aim + sigma[i + 1] / sigma[i] * (z - alpha[i] * aim), y
 
         return z
 

@@ -1,7 +1,7 @@
 r"""Diffusion with classifier-free guidance."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -19,7 +19,8 @@ __all__ = ["Diffusion", "DiffusionOptions", "guided"]
 class DiffusionOptions(TrainingOptions):
     r"""
     Arguments:
-        sampling_steps: The number of DDIM steps in a draw.
+        sampling_steps: The number of steps in a draw.
+        solver: `"ddim"`, whose draws are too narrow, or the second-order `"multistep"`.
         guidance_scale: The scale :math:`s`. Only 1 aims at the conditional law, and any other
             value doubles the network calls.
         condition_dropout: The share of training rows whose condition is hidden.
@@ -28,6 +29,7 @@ class DiffusionOptions(TrainingOptions):
     """
 
     sampling_steps: Annotated[int, Field(ge=1, le=LEVELS)] = 50
+    solver: Literal["ddim", "multistep"] = "multistep"
     guidance_scale: NonNegative = 1.0
     condition_dropout: Fraction = 0.1
     width: Count = 64
@@ -47,7 +49,7 @@ class DiffusionOptions(TrainingOptions):
 
 class Diffusion(NeuralSampler):
     r"""Regresses the velocity :math:`v` on :math:`(z_t, t, x)`, at times without :math:`x`, and
-    draws by DDIM with :math:`v_\emptyset + s (v_x - v_\emptyset)`.
+    draws by the probability flow of :math:`v_\emptyset + s (v_x - v_\emptyset)`.
 
     References:
         | Classifier-Free Diffusion Guidance (Ho and Salimans, 2022)
@@ -55,6 +57,9 @@ class Diffusion(NeuralSampler):
 
         | Denoising Diffusion Implicit Models (Song et al., 2021)
         | https://arxiv.org/abs/2010.02502
+
+        | DPM-Solver++ (Lu et al., 2022)
+        | https://arxiv.org/abs/2211.01095
     """
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
@@ -72,6 +77,9 @@ class Diffusion(NeuralSampler):
     def _build(self) -> Denoiser:
         return Denoiser(self.x_features, self.y_features, self.options.width, self.options.depth)
 
+    def _train(self, x: Tensor, y: Tensor) -> None:
+        super()._train(x, self.support.unfold(y))
+
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
         t, noise = torch.randint(LEVELS, (len(y),), device=y.device), torch.randn_like(y)
         kept = torch.rand(len(y), 1, device=y.device) >= self.options.condition_dropout
@@ -83,8 +91,12 @@ class Diffusion(NeuralSampler):
 
     def _draw(self, x: Tensor, n: int) -> Tensor:
         noise = torch.randn(len(x), n, self.y_features, device=x.device)
+        o, velocity = self.options, self._velocity(x)
+        draws = self.network.levels.denoise(
+            velocity, noise, o.sampling_steps, o.solver == "multistep"
+        )
 
-        return self.network.levels.denoise(self._velocity(x), noise, self.options.sampling_steps)
+        return self.support.fold(draws)
 
     def _velocity(self, x: Tensor) -> Velocity:
         return guided(self.network, x, self.options.guidance_scale)

@@ -27,6 +27,7 @@ class DistillationOptions(DiffusionOptions):
     """
 
     sampling_steps: Literal[8, 4, 2, 1] = 4
+    solver: Literal["ddim"] = "ddim"
     teacher_steps: Literal[256, 128, 64, 32, 16] = 32
     halving_steps: Count = 1000
     halving_rate: Positive = 1e-3

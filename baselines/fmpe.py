@@ -8,7 +8,7 @@ from sbi.samplers.ode_solvers import build_neural_ode
 from torch import Tensor
 
 from baselines.sbi_training import SbiOptions, SbiSampler
-from cgmmd.options import Count
+from cgmmd.options import Count, Positive
 
 __all__ = ["FMPE"]
 
@@ -22,7 +22,9 @@ class FMPEOptions(SbiOptions):
     """
 
     layers: Count = 5
-    width: Count = 100
+    width: Count = 64
+
+    learning_rate: Positive = 1e-3
 
 
 class FMPE(SbiSampler):

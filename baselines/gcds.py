@@ -14,6 +14,8 @@ __all__ = ["GCDS"]
 class GCDSOptions(AdversarialOptions):
     r"""The gradient is clipped, which the authors' code does not do, to tame the exponential."""
 
+    critic_rate: Positive = 3.0
+    learning_rate: Positive = 3e-3
     clip: Positive | None = 10.0
 
 

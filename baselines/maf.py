@@ -75,6 +75,9 @@ class MAF(NeuralSampler):
 
         return _ResidualFlow(d, p, Flow(transforms.CompositeTransform(layers), StandardNormal([p])))
 
+    def _train(self, x: Tensor, y: Tensor) -> None:
+        super()._train(x, self.support.unfold(y))
+
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
         start, flow = self.network.start, self.network.flow
 
@@ -83,4 +86,4 @@ class MAF(NeuralSampler):
     def _draw(self, x: Tensor, n: int) -> Tensor:
         start, flow = self.network.start, self.network.flow
 
-        return start(x)[:, None] + start.scale * flow.sample(n, x)
+        return self.support.fold(start(x)[:, None] + start.scale * flow.sample(n, x))

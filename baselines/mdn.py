@@ -6,7 +6,7 @@ from torch import Tensor
 
 from cgmmd.mixture import MixtureGenerator
 from cgmmd.neural import NeuralSampler
-from cgmmd.options import Count, NonNegative
+from cgmmd.options import Count, NonNegative, Positive
 from cgmmd.training import TrainingOptions
 
 __all__ = ["MDN"]
@@ -25,7 +25,9 @@ class MDNOptions(TrainingOptions):
     width: Count = 32
     depth: Count = 3
 
-    weight_decay: NonNegative = 1.0
+    steps: Count = 3000
+    learning_rate: Positive = 8e-3
+    weight_decay: NonNegative = 0.3
 
 
 class MDN(NeuralSampler):

@@ -6,7 +6,7 @@ from typing import ClassVar
 from sbi.neural_nets import MAFConfig
 
 from baselines.sbi_training import SbiOptions, SbiSampler
-from cgmmd.options import Count
+from cgmmd.options import Count, Positive
 
 __all__ = ["SNPE", "FlowOptions"]
 
@@ -23,6 +23,14 @@ class FlowOptions(SbiOptions):
     width: Count = 50
 
 
+@dataclass(frozen=True)
+class SNPEOptions(FlowOptions):
+    r"""The search of settings chose these over sbi's defaults."""
+
+    width: Count = 100
+    learning_rate: Positive = 1e-3
+
+
 class SNPE(SbiSampler):
     r"""Maximises :math:`E \log q(Y \mid X)` over sbi's masked autoregressive flow, in one round.
 
@@ -34,7 +42,7 @@ class SNPE(SbiSampler):
     label = "sbi NPE, MAF, one round"
     exempt: ClassVar[dict[str, str]] = {"two_modes": "An affine flow of one target is a Gaussian."}
 
-    options: FlowOptions
+    options: SNPEOptions
 
     @property
     def network_calls(self) -> float:  # type: ignore[override]

@@ -18,7 +18,7 @@ class WGANOptions(AdversarialOptions):
         penalty: The weight :math:`\lambda` of the gradient penalty.
     """
 
-    penalty: Positive = 0.1
+    penalty: Positive = 0.002
 
 
 class WGAN(AdversarialSampler):

@@ -82,7 +82,8 @@ class Runner:
         except NotApplicable as reason:
             outcome = {"status": "skipped", "reason": str(reason)}
         except Exception as error:
-            outcome = {"status": "failed", "reason": f"{type(error).__name__}: {error}"}
+            words = f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())
+            outcome = {"status": "failed", "reason": " ".join(words)}
 
         if outcome is earlier:
             return outcome, True
@@ -100,10 +101,12 @@ class Runner:
         return self._record(cell, outcome), False
 
     def _record(self, cell: Cell, outcome: Record) -> Record:
+        sources = self._sources(cell)
         record = {
             **cell.identity,
             "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
-            "source": digest(self._sources(cell)),
+            "source": digest(sources),
+            "exam_source": digest(sources | {"method": None}),
             **describe_environment(resolve_device(cell.device)),
             "scores": {},
             "details": {},
@@ -138,15 +141,17 @@ class Runner:
 
         if not stale and list(measured) == list(keys):
             return known
-        if self.force:
-            self.store.remove_models(cell)
 
         samplers, fitted = self._samplers(cell, key, task, x, y, supplies)
         trial, values = Trial(task, exam, samplers, cell.seed), {}
 
         for name in self.modules:
             if fitted or name in stale:
-                values[name] = import_module(f"benchmarks.metrics.{name}").measure(trial)
+                try:
+                    values[name] = import_module(f"benchmarks.metrics.{name}").measure(trial)
+                except Exception as error:
+                    error.add_note(f"(while measuring {name})")
+                    raise
             else:
                 stored = known["scores"] | known["details"]
                 values[name] = {entry: stored[entry] for entry in measured[name]["entries"]}
@@ -182,8 +187,9 @@ class Runner:
             path = self.store.model_path(cell, key, part)
 
             with suppress(FileNotFoundError, ValueError):  # a damaged model is fitted again
-                samplers.append(load(path, cell.device, method, **supply))
-                continue
+                if not self.force:
+                    samplers.append(load(path, cell.device, method, **supply))
+                    continue
 
             if (
                 cell.method not in self.warm

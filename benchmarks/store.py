@@ -3,6 +3,7 @@ r"""The folder of results: records, and the models behind them."""
 import glob
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from cgmmd.atomic import replacing
 __all__ = ["RECORD_FORMAT", "Record", "Store"]
 
 RECORD_FORMAT = 1
-REQUIRED = (*IDENTITY, "format", "status", "scores", "details", "source", "created")
+REQUIRED = (*IDENTITY, "format", "status", "scores", "details", "source", "exam_source", "created")
 
 Record = dict[str, Any]
 
@@ -43,8 +44,10 @@ class Store:
         r"""Returns where a model belongs. A method fitted for each observation has many parts."""
 
         models = self.folder / "models"
-        models.mkdir(parents=True, exist_ok=True)
-        (models / ".gitignore").write_text("*\n")
+
+        with suppress(FileExistsError):  # a folder that the user made is theirs to manage
+            models.mkdir(parents=True)
+            (models / ".gitignore").write_text("*\n")
 
         return models / f"{cell.name}.{key}.{part}.safetensors"
 

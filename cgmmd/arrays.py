@@ -7,7 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-__all__ = ["as_rows", "as_tensor", "check_finite", "check_lengths", "describe_rows"]
+__all__ = [
+    "as_rows",
+    "as_tensor",
+    "check_finite",
+    "check_lengths",
+    "column_names",
+    "describe_rows",
+    "in_column_order",
+]
 
 
 def as_tensor(values: Any, name: str) -> Tensor:
@@ -29,6 +37,27 @@ def as_tensor(values: Any, name: str) -> Tensor:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
 
     return torch.from_numpy(array)
+
+
+def column_names(values: Any) -> list[str] | None:
+    r"""Returns the names of a data frame's columns."""
+
+    return [str(name) for name in values.columns] if hasattr(values, "columns") else None
+
+
+def in_column_order(values: Any, names: list[str] | None) -> Any:
+    r"""Returns a data frame, or one row of it, with its columns in the order of `names`."""
+
+    given = column_names(values)
+
+    if names is not None and len(names) > 1 and hasattr(values, "to_frame"):
+        given = [str(name) for name in values.index]
+    if names is None or given is None or given == names:
+        return values
+    if sorted(given) != sorted(set(names)):
+        raise ValueError(f"x has the columns {given}, but the sampler was fitted on {names}.")
+
+    return np.asarray(values)[..., [given.index(name) for name in names]]
 
 
 def as_rows(values: Any, name: str) -> Tensor:

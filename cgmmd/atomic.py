@@ -13,7 +13,7 @@ __all__ = ["replacing"]
 def replacing(path: str | os.PathLike) -> Iterator[Path]:
     r"""Yields a temporary path, whose file takes the place of `path` once it is complete."""
 
-    path = Path(path).resolve()
+    path = Path(path).expanduser().resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{secrets.token_hex(8)}.partial")
 

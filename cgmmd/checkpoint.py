@@ -23,7 +23,7 @@ class Checkpoint:
     """
 
     def __init__(self, path: str | os.PathLike | None = None, key: str = "") -> None:
-        self.path = None if path is None else Path(path)
+        self.path = None if path is None else Path(path).expanduser()
         self.key = key
         self.stages: dict[str, dict[str, Any]] = {}
         self.earlier_seconds = 0.0

@@ -1,10 +1,12 @@
 r"""Choosing a device, and timing the work that it does."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
-__all__ = ["clock", "resolve_device"]
+__all__ = ["clock", "in_float32", "resolve_device"]
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
@@ -25,6 +27,21 @@ def resolve_device(name: str | torch.device) -> torch.device:
         raise ValueError(f"The device {name!r} is not available: torch sees {count} GPUs.")
 
     return torch.device("cuda", int(index or torch.cuda.current_device()))
+
+
+@contextmanager
+def in_float32(device: torch.device) -> Iterator[None]:
+    r"""Sets aside the caller's default type and autocasting, which would mix precisions."""
+
+    default, autocast = torch.get_default_dtype(), torch.is_autocast_enabled(device.type)
+    torch.set_default_dtype(torch.float32)
+    torch.set_autocast_enabled(device.type, False)
+
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(default)
+        torch.set_autocast_enabled(device.type, autocast)
 
 
 def clock(device: torch.device) -> float:

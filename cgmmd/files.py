@@ -50,7 +50,7 @@ def write_model(
 def read_model(path: str | os.PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
     r"""Returns the header and the tensors of a model file, after checking them."""
 
-    if Path(path).is_dir():
+    if (path := Path(path).expanduser()).is_dir():
         raise IsADirectoryError(f"{path} is a folder, not a model file.")
 
     try:

@@ -85,11 +85,7 @@ class FourierFeatures:
 def weighted_sum(kernels: Sequence[Kernel], weights: Sequence[float]) -> Kernel:
     r"""Returns the kernel :math:`\sum_m w_m K_m`."""
 
-    def kernel(a: Tensor, b: Tensor) -> Tensor:
-        first, *rest = (w * k(a, b) for k, w in zip(kernels, weights, strict=True))
-        return sum(rest, first)
-
-    return kernel
+    return partial(_weighted_sum, kernels, weights)
 
 
 def make_kernel(
@@ -121,6 +117,14 @@ def median_distance(y: Tensor) -> float:
     distances = distances[distances > 0]
 
     return float(distances.median()) if len(distances) else 1.0
+
+
+def _weighted_sum(
+    kernels: Sequence[Kernel], weights: Sequence[float], a: Tensor, b: Tensor
+) -> Tensor:
+    first, *rest = (w * k(a, b) for k, w in zip(kernels, weights, strict=True))
+
+    return sum(rest, first)
 
 
 def _squared_distance(a: Tensor, b: Tensor) -> Tensor:

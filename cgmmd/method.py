@@ -1,6 +1,8 @@
 r"""The conditional generator based on the maximum mean discrepancy (CGMMD)."""
 
 import math
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -8,9 +10,10 @@ from torch import Tensor, nn
 
 from cgmmd.arrays import as_rows, check_lengths
 from cgmmd.discrepancy import edge_terms, self_pair_terms
-from cgmmd.generators import Generator, JoinedGenerator, LocationScaleGenerator, UserGenerator
+from cgmmd.generators import Generator, JoinedGenerator, UserGenerator
 from cgmmd.graphs import Edges, Graph, batch_graph, discrete_graph, global_graph
 from cgmmd.kernels import make_kernel, weighted_sum
+from cgmmd.location_scale import LocationScaleGenerator
 from cgmmd.method_options import CGMMDOptions, PaperOptions
 from cgmmd.mixture import MixtureGenerator
 from cgmmd.networks import MLP, ResidualMLP
@@ -21,6 +24,7 @@ from cgmmd.training import Objective
 __all__ = ["CGMMD", "PaperCGMMD"]
 
 VALIDATION_DRAWS = 8
+FIRST_STEPS = 200  # enough to settle on the bulk of a law, and so to show what that misses
 
 
 class CGMMD(NeuralSampler):
@@ -56,7 +60,7 @@ class CGMMD(NeuralSampler):
         if o.generator == "location_scale":
             if m < p:
                 raise ValueError(f"This generator needs {p} noise_features or more: one a target.")
-            return LocationScaleGenerator(d, p, o.width, o.depth, m - p, walls)
+            return LocationScaleGenerator(d, p, o.width, o.depth, m - p, walls, o.components)
 
         kind = MLP if o.generator == "mlp" else ResidualMLP
 
@@ -70,19 +74,34 @@ class CGMMD(NeuralSampler):
         self._kernel = weighted_sum(kernels, [weight for *_, weight in terms])
 
         graph = None if o.graph == "self" else self._graph(x)
-        kept = self._noise(len(x), o.draws) if o.fixed_noise else None
 
-        def loss(rows: Tensor) -> Tensor:
-            edges = None if graph is None else graph(rows)
-            rows = rows if edges is None else edges.rows
-            noise = self._noise(len(rows), o.draws) if kept is None else kept[rows]
+        def train(steps: int, stage: str) -> None:
+            draws = o.draws * (self.network.branches if graph is None else 1)
+            kept = self._noise(len(x), draws) if o.fixed_noise else None
 
-            return self._discrepancy(noise, x[rows], y[rows], edges)
+            def loss(rows: Tensor) -> Tensor:
+                edges = None if graph is None else graph(rows)
+                rows = rows if edges is None else edges.rows
+                noise = self._noise(len(rows), draws) if kept is None else kept[rows]
 
-        self._optimize([Objective(self.network, loss)], len(x), held_out)
+                return self._discrepancy(noise, x[rows], y[rows], edges)
+
+            objectives, options = [Objective(self.network, loss)], replace(o, steps=steps)
+            self._optimize(objectives, len(x), held_out, options=options, stage=stage)
+
+        first_steps = min(FIRST_STEPS, o.steps // 3)
+
+        if isinstance(self.network, LocationScaleGenerator) and first_steps:
+            train(first_steps, "first steps")
+            self.network.branch_out(x, y)
+            train(o.steps - first_steps, "training")
+        else:
+            train(o.steps, "training")
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
-        return self._discrepancy(self._noise(len(x), VALIDATION_DRAWS), x, y, None)
+        noise = self._noise(len(x), VALIDATION_DRAWS * self.network.branches)
+
+        return self._discrepancy(noise, x, y, None)
 
     def _draw(self, x: Tensor, n: int) -> Tensor:
         return self.network(self._noise(len(x), n), x)
@@ -90,27 +109,34 @@ class CGMMD(NeuralSampler):
     def _discrepancy(self, noise: Tensor, x: Tensor, y: Tensor, edges: Edges | None) -> Tensor:
         r"""Returns the estimate of ECMMD² on edges or on self-pairs, plus the ℓ1 term."""
 
-        z, choices = self.network.with_choices(noise, x)
+        in_turn = edges is None and self.network.branches > 1
+        z, choices = self.network.with_choices(noise, x, in_turn)
+        weigh = partial(_by_chances, self.network.branches) if in_turn else _through_choices
 
         if edges is None:
             terms = self_pair_terms(self._kernel, y, z)
 
             if choices is not None:
-                pairs = torch.triu_indices(z.shape[1], z.shape[1], 1, device=z.device)
-                terms = _through_choices(terms, choices[:, pairs].sum(dim=1))
+                first, second = torch.triu_indices(z.shape[1], z.shape[1], 1, device=z.device)
+                terms = weigh(terms, choices[:, first], choices[:, second])
+
+                if in_turn:  # a draw is not paired with itself, so its branch has fewer pairs
+                    draws, branches = z.shape[1], self.network.branches
+                    same = (second - first) % branches == 0
+                    terms = terms * (draws - 1) / (draws - branches * same)
 
             loss = terms.mean()
         else:
             terms = edge_terms(self._kernel, y, z, edges.source, edges.target)
 
             if choices is not None:
-                terms = _through_choices(terms, choices[edges.source] + choices[edges.target])
+                terms = weigh(terms, choices[edges.source], choices[edges.target])
 
             loss = (terms.mean(dim=1) * edges.weight).sum()
 
         if self.options.l1:
             errors = (z - y[:, None]).abs().mean(dim=-1)
-            errors = errors if choices is None else _through_choices(errors, choices)
+            errors = errors if choices is None else weigh(errors, choices)
             loss = loss + self.options.l1 * errors.mean()
 
         return loss
@@ -150,9 +176,15 @@ class PaperCGMMD(CGMMD):
     options: PaperOptions
 
 
-def _through_choices(terms: Tensor, log_probability: Tensor) -> Tensor:
+def _through_choices(terms: Tensor, *log_chances: Tensor) -> Tensor:
     r"""Keeps the terms' values, and adds the score-function gradient of the choices behind them."""
 
-    advantage = (terms - terms.mean()).detach()
+    advantage, total = (terms - terms.mean()).detach(), torch.stack(log_chances).sum(dim=0)
 
-    return terms + advantage * (log_probability - log_probability.detach())
+    return terms + advantage * (total - total.detach())
+
+
+def _by_chances(branches: int, terms: Tensor, *log_chances: Tensor) -> Tensor:
+    r"""Weights terms whose branches were taken in turn, which makes their gradient exact."""
+
+    return terms * torch.stack(log_chances).sum(dim=0).exp() * branches ** len(log_chances)

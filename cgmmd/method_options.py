@@ -29,11 +29,11 @@ class CGMMDOptions(TrainingOptions):
             module with `forward(noise, x)`.
         width: The width of the hidden layers.
         depth: The number of hidden layers, or of residual blocks.
-        components: The number of components of the mixture.
+        components: The components of the mixture, or the most branches of `"location_scale"`.
         noise_features: The number of noise values in a draw. The default is :math:`p + 2`.
         noise: `"gaussian"`, or `"uniform"` with the same variance.
         fixed_noise: Whether each training row keeps the noise that it drew before training.
-        draws: The draws for each row in the loss. On edges, more than 1 derandomises it (D.1).
+        draws: The draws for each row and branch. On edges, more than 1 derandomises (D.1).
         graph: What is compared: the draws at one condition (`"self"`), neighbours within a
             `"batch"`, neighbours in the `"global"` data, or equal conditions (`"discrete"`).
         k: The number of neighbours.
@@ -76,6 +76,8 @@ class CGMMDOptions(TrainingOptions):
             raise ValueError(f"graph={self.graph!r} compares rows: batch_size must be over 1.")
         if self.graph == "self" and self.embedding is not None:
             raise ValueError("An embedding serves to find neighbours: set graph='global' too.")
+        if self.graph in ("self", "discrete") and self.k != CGMMDOptions.k:
+            raise ValueError("k counts neighbours: set graph='batch' or graph='global' too.")
         if self.search == "approximate" and self.graph != "global":
             raise ValueError("search='approximate' builds one large graph: set graph='global' too.")
         if self.generator == "mixture" and (self.noise != "gaussian" or self.noise_features):

@@ -72,7 +72,9 @@ class MixtureGenerator(Generator, ClosedForm):
     def forward(self, noise: Tensor, x: Tensor) -> Tensor:
         return self.with_choices(noise, x)[0]
 
-    def with_choices(self, noise: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+    def with_choices(
+        self, noise: Tensor, x: Tensor, in_turn: bool = False
+    ) -> tuple[Tensor, Tensor]:
         log_weight, *parameters = self._components(x)
 
         thresholds = log_weight.detach().exp().cumsum(dim=1)[:, :-1].contiguous()

@@ -70,10 +70,15 @@ def checked(value: Any, annotation: Any, name: str) -> Any:
     r"""Returns a value as the annotated type, or raises a `ValueError` that names it."""
 
     try:
-        return _adapter(annotation).validate_python(value)
+        result = _adapter(annotation).validate_python(value)
     except ValidationError as error:
         reasons = dict.fromkeys(e["msg"].removeprefix("Input ") for e in error.errors())
         raise ValueError(f"The {name} is {value!r}, but {' or '.join(reasons)}.") from None
+
+    if isinstance(value, bool) and not isinstance(result, bool):
+        raise ValueError(f"The {name} is {value!r}, but should be a number.")
+
+    return result
 
 
 def is_plain(value: Any) -> bool:

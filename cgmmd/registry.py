@@ -69,7 +69,8 @@ def load(
         objects: The options that were functions or modules, such as `generator`.
     """
 
-    from cgmmd.files import read_model  # imports torch
+    from cgmmd.files import read_model  # these import torch
+    from cgmmd.saving import restore
 
     header, tensors = read_model(path)
 
@@ -83,4 +84,4 @@ def load(
     elif cls.__name__ != header["class"]:
         raise ValueError(f"{path} holds a {header['class']}, not a {cls.__name__}.")
 
-    return cls._restore(header, tensors, device, objects)
+    return restore(cls, header, tensors, device, objects)

@@ -4,21 +4,27 @@ import os
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import fields
 from math import isfinite, prod
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
-from cgmmd.arrays import as_rows, as_tensor, check_finite, check_lengths
+from cgmmd.arrays import (
+    as_rows,
+    as_tensor,
+    check_finite,
+    check_lengths,
+    column_names,
+    in_column_order,
+)
 from cgmmd.checkpoint import Checkpoint
-from cgmmd.devices import clock, resolve_device
-from cgmmd.files import digest, write_model
+from cgmmd.devices import clock, in_float32, resolve_device
+from cgmmd.files import digest
 from cgmmd.names import PRESETS, check_name
 from cgmmd.options import Absent, Count, Options, checked, is_plain, options_for
 from cgmmd.randomness import derive_seed, seeded, seeded_torch
-from cgmmd.registry import registered_name
+from cgmmd.saving import save
 from cgmmd.scaling import Scaler
 from cgmmd.support import Support
 
@@ -107,6 +113,7 @@ class Sampler(ABC):
         network = getattr(self, "network", nn.Identity())
         return sum(parameter.numel() for parameter in network.parameters())
 
+    @torch.inference_mode(False)
     def fit(
         self,
         x: Any,
@@ -127,7 +134,7 @@ class Sampler(ABC):
         """
 
         given_tensors, y = isinstance(y, Tensor), as_rows(y, "y").detach()
-        x = None if x is None else as_rows(x, "x").detach()
+        x_names, x = column_names(x), None if x is None else as_rows(x, "x").detach()
 
         if x is not None:
             check_lengths(x=x, y=y)
@@ -138,13 +145,19 @@ class Sampler(ABC):
 
         try:
             start = clock(self.device)
-            x, y = self._learn_units(x, y.to(self.device), bounds)
+            self.x_names, self.progress = x_names, progress
 
-            identity = type(self).__name__, self.seed, self._plain_options(), self.support.walls
-            key = "" if checkpoint is None else digest(identity, x, y)
-            self.checkpoint, self.progress = Checkpoint(checkpoint, key), progress
+            with (
+                seeded(derive_seed(self.seed, "fit"), self.device),
+                in_float32(self.device),
+                torch.enable_grad(),
+            ):
+                x, y = self._learn_units(x, y.to(self.device), bounds)
+                identity = type(self).__name__, self.seed, self._plain_options(), self.support.walls
+                self.checkpoint = Checkpoint(
+                    checkpoint, digest(identity, x, y) if checkpoint else ""
+                )
 
-            with seeded(derive_seed(self.seed, "fit"), self.device), torch.enable_grad():
                 # A constant has no density. Noise stands in for it, and decodes to the constant.
                 constant = self.y_scaler.constant
                 y[:, constant] = torch.randn_like(y[:, constant])
@@ -190,11 +203,9 @@ class Sampler(ABC):
 
         draws = self.support.bounds.new_empty((len(query), n, self.y_features))
         rows, columns = max(1, chunk_size // n), min(n, chunk_size)
+        seeding = seeded_torch if self.draws_with_torch else seeded
 
-        with (
-            (seeded_torch if self.draws_with_torch else seeded)(seed, self.device),
-            torch.no_grad(),
-        ):
+        with seeding(seed, self.device), in_float32(self.device), torch.no_grad():
             for i in range(0, len(query), rows):
                 for j in range(0, n, columns):
                     chunk = self._draw_within_walls(query[i : i + rows], min(columns, n - j))
@@ -218,63 +229,7 @@ class Sampler(ABC):
         if not self.can_save():
             self._build()
 
-        plain = self._plain_options()
-        header = {
-            "method": registered_name(type(self)),
-            "class": type(self).__name__,
-            "seed": self.seed,
-            "options": plain,
-            "objects": [name for name in self.options.as_dict() if name not in plain],
-            "x_shape": self.x_shape,
-            "x_double": self._x_dtype == torch.float64,
-            "y_shape": self.y_shape,
-            "n_train": self.n_train,
-            "fit_seconds": self.fit_seconds,
-            "fitted_on_tensors": self._fitted_on_tensors,
-            "stream": self._stream,
-        }
-        tensors = {f"network.{name}": t for name, t in self.network.state_dict().items()}
-
-        for part in ("x_scaler", "y_scaler", "support"):
-            value = getattr(self, part)
-            tensors |= {f"{part}.{f.name}": getattr(value, f.name) for f in fields(value)}
-
-        write_model(path, header, tensors)
-
-    @classmethod
-    def _restore(
-        cls,
-        header: Mapping[str, Any],
-        tensors: Mapping[str, Tensor],
-        device: str | torch.device,
-        objects: Mapping[str, Any],
-    ) -> Self:
-        absent = {name: Absent(name) for name in header["objects"]}
-        self = cls(seed=header["seed"], device=device, **{**header["options"], **absent, **objects})
-
-        def part(prefix: str) -> dict[str, Tensor]:
-            own = (name for name in tensors if name.startswith(prefix))
-            return {name.removeprefix(prefix): tensors[name].to(self.device) for name in own}
-
-        self.x_shape = None if header["x_shape"] is None else tuple(header["x_shape"])
-        self._x_dtype = torch.float64 if header["x_double"] else torch.float32
-        self.y_shape = tuple(header["y_shape"])
-        self.n_train, self.fit_seconds = header["n_train"], header["fit_seconds"]
-        self._fitted_on_tensors = header["fitted_on_tensors"]
-        self.x_scaler, self.y_scaler = Scaler(**part("x_scaler.")), Scaler(**part("y_scaler."))
-        self.support = Support(**part("support."))
-
-        with seeded(0, self.device):
-            self.network = self._build().to(self.device)
-
-        try:
-            self.network.load_state_dict(part("network."))
-        except RuntimeError as error:
-            raise ValueError(f"The saved weights do not fit this network. {error}") from None
-
-        self._finish(header["stream"])
-
-        return self
+        save(self, path)
 
     def _learn_units(self, x: Tensor | None, y: Tensor, bounds: Any) -> tuple[Tensor, Tensor]:
         r"""Notes the shapes, scales and bounds, and returns matrices in standard units."""
@@ -296,11 +251,11 @@ class Sampler(ABC):
         if self.x_shape is None:
             if x is not None:
                 raise ValueError("This sampler was fitted without x: call sample(n=...).")
-            return torch.zeros(1, 1, device=self.device)
+            return self.support.walls.new_zeros(1, 1)
         if x is None:
             raise ValueError("This sampler was fitted with conditions, so sample needs x.")
 
-        query = as_tensor(x, "x").detach()
+        query = as_tensor(in_column_order(x, self.x_names), "x").detach()
         shape = tuple(query.shape)
 
         if self.x_features == 1 and prod(shape[1:]) == 1:

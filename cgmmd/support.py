@@ -10,6 +10,7 @@ from torch import Tensor
 
 from cgmmd.arrays import as_tensor, describe_rows
 from cgmmd.scaling import Scaler
+from cgmmd.truncation import TruncatedNormal
 
 __all__ = ["Support"]
 
@@ -69,6 +70,22 @@ class Support:
     @property
     def walls_if_any(self) -> Tensor | None:
         return self.walls if self.has_walls else None
+
+    def unfold(self, u: Tensor) -> Tensor:
+        r"""Stretches the walls away, for a method whose draws cannot stop at one."""
+
+        return self._cut_normal.noise_of(u) if self.has_walls else u
+
+    def fold(self, u: Tensor) -> Tensor:
+        r"""Inverts :meth:`unfold`."""
+
+        return self._cut_normal.transport(u) if self.has_walls else u
+
+    @cached_property
+    def _cut_normal(self) -> TruncatedNormal:
+        ones = torch.ones_like(self.walls[0])
+
+        return TruncatedNormal.between(0 * ones, ones, self.walls)
 
     def beyond_walls(self, u: Tensor) -> Tensor:
         r"""Marks the draws to reject, from shape :math:`(*, D)` to :math:`(*)`."""

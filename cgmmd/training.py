@@ -175,7 +175,9 @@ def train(
                 )
 
             review()
-            state.update(step=block.stop, weights=modules.state_dict(), moments=moments)
+            state.update(
+                step=block.stop, weights=copy.deepcopy(modules.state_dict()), moments=moments
+            )
             checkpoint.update(stage, state)
             bar.update(len(block))
 

@@ -11,6 +11,7 @@ __all__ = ["TruncatedNormal"]
 NO_WALL = 1e6  # stands for an infinite wall, which would spoil gradients
 MARGIN = 3.0  # how many deviations a centre may lie beyond a wall
 CORE = 5.0  # the deviations within which float32 resolves probabilities
+LEAST_TAIL = 0.5 * math.erfc(CORE / math.sqrt(2))
 
 
 class TruncatedNormal(NamedTuple):
@@ -52,6 +53,16 @@ class TruncatedNormal(NamedTuple):
         cut = sign * torch.special.ndtri(tail.clamp(1e-12, 1 - 1e-7)) + (u - core)
 
         return self.center + self.scale * cut.clamp(self.a, self.b)
+
+    def noise_of(self, y: Tensor) -> Tensor:
+        r"""Inverts :meth:`transport`, which takes the walls to infinity."""
+
+        cut = (y - self.center) / self.scale
+        below, above = _cdf(cut) - _cdf(self.a), _cdf(-cut) - _cdf(-self.b)
+        u = torch.special.ndtri((below.minimum(above) / self.mass()).clamp(min=LEAST_TAIL))
+        u = u.where(below < above, -u)
+
+        return torch.where((cut.abs() > CORE) & (u.abs() >= CORE - 1e-3), cut, u)
 
 
 def _cdf(u: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 import cgmmd
+from cgmmd.discrepancy import kernel_score
 
 SHORT = {"steps": 300, "width": 32, "learning_rate": 5e-3}
 
@@ -101,6 +102,40 @@ def test_the_mixture_learns_its_weights_by_mmd():
     assert (sampler.sample(n=4000) > 0).float().mean() == pytest.approx(0.8, abs=0.05)
 
 
+@pytest.mark.parametrize(
+    ("bulk", "rare", "share", "bounds"),
+    [
+        (lambda x, noise: noise, lambda x, noise: 8 + noise, 0.05, None),
+        (lambda x, noise: noise, lambda x, noise: 20 + noise, 0.015, None),
+        (lambda x, noise: 0 * x, lambda x, noise: 1 + 0 * x, 0.05, None),
+        (lambda x, noise: 0 * x, lambda x, noise: (3 + noise / 2).exp(), 0.05, (0, None)),
+        (lambda x, noise: 2 * x**2 + noise / 3, lambda x, noise: 2 * x**2 + 8, 0.05, None),
+    ],
+    ids=["near", "far", "binary", "claims", "beside a curve"],
+)
+def test_a_rare_mode_keeps_its_share(bulk, rare, share, bounds):
+    x, noise = 4 * torch.rand(4000) - 2, torch.randn(4000)
+    y = torch.where(torch.arange(4000) < share * 4000, rare(x, noise), bulk(x, noise))
+    draws = cgmmd.CGMMD(steps=600).fit(x, y, bounds).sample(x, 10)
+    divide = bulk(x, 0 * x).lerp(rare(x, 0 * x), 0.4)
+
+    assert (draws > divide[:, None]).float().mean() == pytest.approx(share, rel=0.3)
+
+
+def test_branches_taken_in_turn_give_the_loss_of_random_draws():
+    y = torch.randn(3000, 1) + 10 * (torch.rand(3000, 1) < 0.05)
+    sampler = cgmmd.CGMMD(steps=600, l1=0.5).fit(None, y)
+    x, y = torch.zeros(30_000, 1), sampler.y_scaler.encode(y).repeat(10, 1)
+
+    with torch.no_grad():
+        z, in_turn = sampler._draw(x, 8), sampler._loss(x, y)
+
+    at_random = kernel_score(sampler._kernel, y, z) + 0.5 * (z - y[:, None]).abs().mean()
+
+    assert sampler.network.branches > 1
+    assert float(in_turn) == pytest.approx(float(at_random), abs=0.01)
+
+
 def test_images_keep_their_shape():
     x, y = torch.rand(40, 1, 4, 4), torch.rand(40, 3, 2, 2)
 
@@ -124,6 +159,8 @@ def test_the_callers_generator_is_not_trained_in_place():
         ("cgmmd", {"device": "tpu"}, "Unknown device"),
         ("cgmmd", {"steps": 0}, "'steps' is 0"),
         ("cgmmd", {"kernel": "cosine"}, "'kernel' is 'cosine'"),
+        ("cgmmd", {"steps": True}, "should be a number"),
+        ("cgmmd", {"k": 20}, "k counts neighbours"),
         ("cgmmd", {"draws": 1}, "draws must be over 1"),
         ("cgmmd", {"bandwidth": [1, 2], "kernel_weights": [1, 2, 3]}, "differ in length"),
     ],

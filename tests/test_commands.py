@@ -74,6 +74,26 @@ def test_a_metric_that_cannot_see_marginal_is_flagged(capsys):
     assert "energy_score ↓ †" not in printed
 
 
+def test_scores_from_different_metric_code_share_no_table(tmp_path):
+    run("--task helix --methods oracle")
+    run("--task helix --methods marginal")
+    (path,) = tmp_path.rglob("oracle*.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"exam_source": "0123456789"}))
+    main(["report", "results/local"])
+    _, newer, older = (tmp_path / "reports/local/report.md").read_text("utf-8").split("## ")
+
+    assert "| oracle" not in newer
+    assert "| oracle" in older
+    assert "older code" in older
+
+
+def test_a_users_own_models_folder_is_not_hidden_from_git(tmp_path):
+    (tmp_path / "models").mkdir()
+    run("--task helix --methods marginal --results .")
+
+    assert not (tmp_path / "models/.gitignore").exists()
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -12,6 +12,13 @@ from cgmmd.testing import INTERFACE_CHECKS, QUALITY_CHECKS, check_sampler, run_c
 
 SLOW = pytest.mark.slow
 
+# These laws are small, so the methods with long, fixed schedules get a part of theirs.
+SHORTER = {
+    **{gan: {"steps": 500} for gan in ("gcds", "wgan", "wgr")},
+    "diffusion": {"steps": 1500},
+    "distilled_diffusion": {"steps": 1500, "halving_steps": 300},
+}
+
 
 @pytest.mark.parametrize("check", INTERFACE_CHECKS)
 @pytest.mark.parametrize("method", cgmmd.available())
@@ -29,7 +36,7 @@ def test_quality(method, check):
             run_check(check, method)
         pytest.xfail(reason)
 
-    run_check(check, method)
+    run_check(check, method, **SHORTER.get(method, {}))
 
 
 def test_cgmmd_declares_no_exemption():

@@ -20,8 +20,9 @@ def gaussian_velocity(mean, deviation):
     return velocity
 
 
+@pytest.mark.parametrize("multistep", [False, True])
 @pytest.mark.parametrize("steps", [1, 2, 4, 13, 1000])
-def test_it_starts_at_pure_noise_and_each_step_lands_on_the_next(steps):
+def test_it_starts_at_pure_noise_and_each_step_lands_on_the_next(steps, multistep):
     """For data that are all 3, the state at level t is 3 α + σ ε, with one ε throughout."""
     noise, visited = torch.randn(50), []
 
@@ -31,7 +32,9 @@ def test_it_starts_at_pure_noise_and_each_step_lands_on_the_next(steps):
         visited.append(int(t))
         return gaussian_velocity(3, 0)(z, t)
 
-    assert torch.allclose(SCHEDULE.denoise(velocity, noise, steps), torch.tensor(3.0), atol=1e-4)
+    assert torch.allclose(
+        SCHEDULE.denoise(velocity, noise, steps, multistep), torch.tensor(3.0), atol=1e-4
+    )
     assert visited[0] == LEVELS - 1
     assert visited == sorted(set(visited), reverse=True)
     assert len(visited) == steps
@@ -42,6 +45,13 @@ def test_many_steps_give_the_gaussian_without_clipping():
     draws = SCHEDULE.denoise(gaussian_velocity(2, 1.5), noise, 1000)
 
     assert torch.allclose(draws, 2 + 1.5 * noise, atol=0.02)
+
+
+@pytest.mark.parametrize(("deviation", "tolerance"), [(1, 0.01), (0.1, 0.01), (0.02, 0.03)])
+def test_the_default_solver_keeps_the_spread(deviation, tolerance):
+    draw = SCHEDULE.denoise(gaussian_velocity(0, deviation), torch.ones(1), 50, multistep=True)
+
+    assert float(draw) == pytest.approx(deviation, rel=tolerance)
 
 
 def test_a_step_is_diffusers_step_where_that_is_right():
@@ -99,7 +109,7 @@ def test_the_student_inherits_guidance():
         .mean()
         for name, scale, options in (
             ("diffusion", 1, {}),
-            ("diffusion", 3, {"sampling_steps": 16}),
+            ("diffusion", 3, {"sampling_steps": 16, "solver": "ddim"}),
             (
                 "distilled_diffusion",
                 3,

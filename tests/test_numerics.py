@@ -12,6 +12,7 @@ from torch import nn
 
 import cgmmd
 from cgmmd.mixture import MixtureGenerator
+from cgmmd.modes import separate_modes
 from cgmmd.networks import LeastSquares
 from cgmmd.optimizer import SOAP
 from cgmmd.scaling import Scaler
@@ -46,6 +47,9 @@ def test_the_truncated_normal(walls):
     assert law.transport(u) == pytest.approx(
         stats.truncnorm.ppf(stats.norm.cdf(u), *walls), abs=1e-3
     )
+    assert law.transport(law.noise_of(law.transport(u))) == pytest.approx(
+        law.transport(u), abs=1e-3
+    )
     assert law.mass() == pytest.approx(np.diff(stats.norm.cdf(walls))[0], rel=1e-3)
 
 
@@ -63,6 +67,30 @@ def test_the_mixture_draws_from_its_density(walls):
 
     assert float(mass.sum()) == pytest.approx(1, abs=0.003)
     assert mass.view(32, 25, 32, 25).sum((1, 3)) == pytest.approx(counts / 200_000, abs=0.003)
+
+
+def test_far_values_survive_a_distant_wall():
+    law = TruncatedNormal.between(
+        torch.tensor(0.0), torch.tensor(1.0), torch.tensor([-1, np.inf]).float()
+    )
+    y = torch.tensor([-0.999, 0, 4.9, 5.1, 7, 12])
+
+    assert law.transport(law.noise_of(y)) == pytest.approx(y, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_only_separate_modes_stay_apart(seed):
+    torch.manual_seed(seed)
+    points = torch.randn(2000, 2)
+
+    assert separate_modes(points, 8)[0].tolist() == [1]
+
+    points[:100, 0] += 8
+    points[100:500, 1] -= 10
+
+    assert sorted(separate_modes(points, 8)[0].tolist()) == pytest.approx(
+        [0.05, 0.2, 0.75], abs=0.005
+    )
 
 
 def test_least_squares_recovers_a_linear_law():

@@ -13,6 +13,7 @@ from benchmarks import fingerprint, runner
 from benchmarks.cells import Cell
 from benchmarks.runner import Runner
 from benchmarks.store import Store
+from cgmmd import checkpoint
 from cgmmd.names import plugins
 
 FILES = {
@@ -155,6 +156,26 @@ def test_force_fits_again_to_the_same_scores(store, fits):
     second, reused = Runner(store, force=True).run(HELIX)
 
     assert (reused, len(fits), quality(second)) == (False, 2, quality(first))
+
+
+def test_a_forced_run_that_was_stopped_resumes(store, monkeypatch):
+    cell, blocks = replace(HELIX, method="mdn", method_options={"validate_every": 5}), []
+    update = checkpoint.Checkpoint.update
+
+    def update_then_stop(self, stage, state):
+        update(self, stage, state)
+        blocks.append(state["step"])
+        if len(blocks) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
+    monkeypatch.setattr(checkpoint.Checkpoint, "update", update_then_stop)
+
+    with pytest.raises(KeyboardInterrupt):
+        Runner(store, force=True).run(cell)
+
+    assert Runner(store, force=True).run(cell)[0]["status"] == "ok"
+    assert blocks == [5, 10, 15, 20]
 
 
 def test_a_new_or_changed_metric_needs_no_training(store, fits, monkeypatch):

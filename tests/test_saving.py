@@ -126,7 +126,8 @@ BLOCKS = {"steps": 40, "validate_every": 10}
 @pytest.mark.parametrize(
     ("name", "options", "writes"),
     [
-        ("cgmmd", BLOCKS, 2),
+        ("cgmmd", BLOCKS, 1),
+        ("cgmmd", {**BLOCKS, "validation": 0}, 3),
         ("cgmmd_paper", BLOCKS, 2),
         ("wgan", BLOCKS, 2),
         ("distilled_diffusion", {**BLOCKS, "halving_steps": 20}, 7),

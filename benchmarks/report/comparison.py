@@ -64,6 +64,10 @@ class Row:
         return self.records[0]["method"]
 
     @property
+    def exam(self) -> str:
+        return self.records[0]["exam_source"]
+
+    @property
     def scored(self) -> list[Record]:
         return [record for record in self.records if record["status"] == "ok"]
 
@@ -78,10 +82,24 @@ class Row:
 
 @dataclass
 class Comparison:
-    r"""The rows of one table: the methods from best to worst, and then the reference rows."""
+    r"""The rows of one table: the methods from best to worst, and then the reference rows.
+
+    Rows that an older version of the task or of a metric scored have a table of their own.
+    """
 
     setting: Setting
     rows: list[Row]
+    older_exam: str = ""
+
+    @property
+    def title(self) -> str:
+        note = f", scored by older code of the task or the metrics ({self.older_exam})"
+
+        return self.setting.title + (note if self.older_exam else "")
+
+    @property
+    def file_name(self) -> str:
+        return "-".join(filter(None, (self.setting.file_name, self.older_exam)))
 
     @property
     def metrics(self) -> list[str]:
@@ -111,10 +129,17 @@ def comparisons(records: Iterable[Record]) -> list[Comparison]:
         name = f"{record['method']} {record['method_variant']}".strip()
         groups[Setting.of(record)][name].append(record)
 
-    return [
-        Comparison(setting, sorted((_row(*item) for item in groups[setting].items()), key=_place))
-        for setting in sorted(groups)
-    ]
+    tables = []
+
+    for setting in sorted(groups):
+        rows = sorted((_row(*item) for item in groups[setting].items()), key=_place)
+        newest_first = sorted(rows, key=lambda row: max(r["created"] for r in row.records))[::-1]
+
+        for age, exam in enumerate(dict.fromkeys(row.exam for row in newest_first)):
+            members = [row for row in rows if row.exam == exam]
+            tables.append(Comparison(setting, members, exam[:8] if age else ""))
+
+    return tables
 
 
 def _row(name: str, records: list[Record]) -> Row:

@@ -99,7 +99,7 @@ def _panels(comparison: Comparison, count: int, height: int) -> tuple[Figure, np
 
     rows, columns = height * math.ceil(count / COLUMNS), min(count, COLUMNS)
     figure = Figure((max(4.4, PANEL * columns), PANEL * rows + 0.4), layout="constrained")
-    figure.suptitle(comparison.setting.title)
+    figure.suptitle(comparison.title, wrap=True)
     grid = figure.subplots(rows, columns, squeeze=False)
 
     for axes in grid.flat:

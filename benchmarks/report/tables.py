@@ -16,7 +16,7 @@ WIDEST = 120  # where there is no terminal
 
 
 def as_markdown(comparison: Comparison) -> str:
-    parts = [f"## {_escape(comparison.setting.title)}"]
+    parts = [f"## {_escape(comparison.title)}"]
 
     for metrics in _quality_and_cost(comparison):
         header, *rows = ([_escape(text) for text in row] for row in _cells(comparison, metrics))
@@ -30,7 +30,7 @@ def as_markdown(comparison: Comparison) -> str:
 def print_comparison(comparison: Comparison) -> None:
     r"""Prints as many tables as it takes to fit the terminal without cutting a number."""
 
-    width, parts = shutil.get_terminal_size((WIDEST, 0)).columns, [comparison.setting.title]
+    width, parts = shutil.get_terminal_size((WIDEST, 0)).columns, [comparison.title]
 
     def table(metrics: list[str]) -> str:
         return tabulate(_cells(comparison, metrics), "firstrow", disable_numparse=True)

@@ -63,7 +63,7 @@ def _write_plots(comparison: Comparison, folder: Path) -> list[str]:
         if not any(values for _, values in data):
             continue
 
-        path = folder / f"{comparison.setting.file_name}-{kind}.png"
+        path = folder / f"{comparison.file_name}-{kind}.png"
         content = json.dumps([data, fingerprint("benchmarks.report.plots")])
         stamp = hashlib.sha256(content.encode()).hexdigest()
 

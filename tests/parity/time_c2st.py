@@ -1,8 +1,9 @@
 """Times our C2ST against sbibm's on two moons. After `tox -e parity`:
 
-OMP_NUM_THREADS=1 .tox/parity/bin/python tests/parity/time_c2st.py
+OMP_NUM_THREADS=1 .tox/parity/bin/python tests/parity/time_c2st.py [good] [middling] [bad]
 """
 
+import sys
 from time import perf_counter
 
 from sbibm.metrics import c2st as sbibm_c2st
@@ -11,7 +12,7 @@ from stand_ins import references_and_draws
 from benchmarks.metrics.c2st import c2st
 
 if __name__ == "__main__":
-    for quality in ("good", "middling", "bad"):
+    for quality in sys.argv[1:] or ("good", "middling", "bad"):
         references, draws = references_and_draws("two_moons", quality)
         start = perf_counter()
         ours = c2st(references, draws).mean()
