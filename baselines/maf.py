@@ -25,10 +25,11 @@ class MAFOptions(TrainingOptions):
         depth: Its number of residual blocks.
     """
 
-    layers: Count = 5
-    width: Count = 48
+    layers: Count = 8
+    width: Count = 32
     depth: Count = 1
 
+    learning_rate: Positive = 8e-3
     clip: Positive | None = 5.0
 
 

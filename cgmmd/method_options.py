@@ -48,24 +48,24 @@ class CGMMDOptions(TrainingOptions):
     """
 
     generator: GeneratorChoice = "location_scale"
-    width: Count = 48
+    width: Count = 64
     depth: Count = 2
     components: Count = 8
     noise_features: Count | None = None
     noise: Literal["gaussian", "uniform"] = "gaussian"
     fixed_noise: bool = False
-    draws: Count = 4
+    draws: Count = 8
     graph: GraphName = "self"
     k: Count = 5
     search: Literal["exact", "approximate"] = "exact"
     embedding: Callable[[Any], Any] | None = None
     kernel: KernelNames = "log"
-    bandwidth: Bandwidths = 0.05
+    bandwidth: Bandwidths = 0.03
     kernel_weights: Positive | Annotated[tuple[Positive, ...], Field(min_length=1)] = 1.0
     fourier_features: Count = 256
     l1: NonNegative = 0.0
 
-    learning_rate: Positive = 8e-3
+    batch_size: Count = 128
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -110,7 +110,6 @@ class PaperOptions(CGMMDOptions):
     """
 
     generator: GeneratorChoice = "mlp"
-    width: Count = 64
     fixed_noise: bool = True
     draws: Count = 1
     graph: GraphName = "batch"
