@@ -28,9 +28,9 @@ class DistillationOptions(DiffusionOptions):
 
     sampling_steps: Literal[8, 4, 2, 1] = 4
     solver: Literal["ddim"] = "ddim"
-    teacher_steps: Literal[256, 128, 64, 32, 16] = 32
+    teacher_steps: Literal[256, 128, 64, 32, 16] = 64
     halving_steps: Count = 1000
-    halving_rate: Positive = 1e-3
+    halving_rate: Positive = 4e-3
 
 
 class DistilledDiffusion(Diffusion):
@@ -46,8 +46,8 @@ class DistilledDiffusion(Diffusion):
     """
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "smoke": {"steps": 20, "halving_steps": 5},
-        "full": {**Diffusion.presets["full"], "halving_steps": 5000, "teacher_steps": 64},
+        "smoke": {"steps": 20, "halving_steps": 5, "teacher_steps": 16},
+        "full": {**Diffusion.presets["full"], "halving_steps": 5000},
     }
 
     options: DistillationOptions

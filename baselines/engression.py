@@ -1,5 +1,6 @@
 r"""Engression, by its authors' package."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
@@ -24,6 +25,7 @@ class EngressionOptions(Options):
         batch_norm: Whether hidden layers are normalised over the batch.
         learning_rate: Adam's learning rate.
         epochs: The number of epochs.
+        least_steps: The updates that a small data set gets through further epochs.
         batch_size: The rows in a batch.
         validation: The share of rows held out to choose the epoch. With 0, the last is kept.
     """
@@ -34,8 +36,9 @@ class EngressionOptions(Options):
     batch_norm: bool = False
     learning_rate: Positive = 1e-3
     epochs: Count = 150
+    least_steps: Annotated[int, Field(ge=0)] = 2700
     batch_size: Count = 256
-    validation: Fraction = 0.1
+    validation: Fraction = 0.0
 
 
 class Engression(Sampler):
@@ -49,7 +52,7 @@ class Engression(Sampler):
     """
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "smoke": {"epochs": 2},
+        "smoke": {"epochs": 2, "least_steps": 0},
         "full": {"epochs": 1500},
     }
     draws_with_torch = True
@@ -64,7 +67,9 @@ class Engression(Sampler):
         x_val, y_val = held_out or (None, None)
 
         engressor = self._engressor()
-        engressor.train(x, y, x_val=x_val, y_val=y_val)
+        batches = math.ceil(len(x) / self.options.batch_size)
+        epochs = max(self.options.epochs, math.ceil(self.options.least_steps / batches))
+        engressor.train(x, y, num_epochs=epochs, x_val=x_val, y_val=y_val)
         self.network = engressor.model
 
     def _draw(self, x: Tensor, n: int) -> Tensor:
@@ -81,7 +86,6 @@ class Engression(Sampler):
             noise_dim=o.noise_features,
             add_bn=o.batch_norm,
             lr=o.learning_rate,
-            num_epochs=o.epochs,
             batch_size=o.batch_size,
             standardize=False,
             device=self.device,

@@ -9,10 +9,12 @@ from cgmmd.options import Positive
 
 __all__ = ["GCDS"]
 
+STRAIGHT_BEYOND = 10.0  # the exponential goes on as its tangent, so that no outlier overflows it
+
 
 @dataclass(frozen=True)
 class GCDSOptions(AdversarialOptions):
-    r"""The gradient is clipped, which the authors' code does not do, to tame the exponential."""
+    r"""Clipping and the straightened exponential are our additions to the authors' method."""
 
     critic_rate: Positive = 3.0
     learning_rate: Positive = 3e-3
@@ -31,4 +33,7 @@ class GCDS(AdversarialSampler):
     options: GCDSOptions
 
     def _critic_loss(self, critic: Critic, real: Tensor, generated: Tensor) -> Tensor:
-        return critic(real).exp().mean() - critic(generated).mean()
+        score = critic(real)
+        capped = score.clamp(max=STRAIGHT_BEYOND)
+
+        return (capped.exp() * (1 + score - capped)).mean() - critic(generated).mean()

@@ -22,7 +22,7 @@ import cgmmd
 from baselines.sbi_training import quiet
 from benchmarks.tasks.base import make_task
 
-PAIRS, EPOCHS, REPEATS = 10_000, 10, 5
+PAIRS, EPOCHS, REPEATS = 10_000, 5, 5
 
 Draw = Callable[[Tensor, int], Any]
 
@@ -39,13 +39,10 @@ def fit_sbi(sampler: Any, x: Tensor, y: Tensor) -> Draw:
 
 
 def fit_engression(sampler: Any, x: Tensor, y: Tensor) -> Draw:
-    o, held = sampler.options, PAIRS // 10
+    o = sampler.options
     network = {"num_layer": o.layers, "hidden_dim": o.width, "noise_dim": o.noise_features}
     loop = {"lr": o.learning_rate, "num_epochs": o.epochs, "batch_size": o.batch_size}
-    held_out = {"x_val": x[:held], "y_val": y[:held]}
-    engressor = engression(
-        x[held:], y[held:], add_bn=o.batch_norm, verbose=False, **network, **loop, **held_out
-    )
+    engressor = engression(x, y, add_bn=o.batch_norm, verbose=False, **network, **loop)
 
     return lambda x, n: engressor.sample(x, sample_size=n)
 
@@ -65,10 +62,16 @@ def ratios(name: str) -> list[float]:
     task = make_task("two_moons")
     x, y = task.pairs(PAIRS)
 
-    fit, budget = (fit_engression, "epochs") if name == "engression" else (fit_sbi, "max_epochs")
-    options: dict[str, Any] = {budget: EPOCHS * (5 if name == "engression" else 1)}
-    sampler, draws = cgmmd.make(name, **options), []
-    bounds = None if name == "engression" else task.bounds  # the package takes none
+    if name == "engression":  # whose epochs are short, and which takes no bounds
+        fit, sampler, bounds = (
+            fit_engression,
+            cgmmd.make(name, epochs=4 * EPOCHS, least_steps=0),
+            None,
+        )
+    else:
+        fit, sampler, bounds = fit_sbi, cgmmd.make(name, max_epochs=EPOCHS), task.bounds
+
+    draws: list[Draw] = []
 
     return [
         ratio(lambda: sampler.fit(x, y, bounds), lambda: draws.append(fit(sampler, x, y)), REPEATS),

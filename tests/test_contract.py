@@ -15,8 +15,9 @@ SLOW = pytest.mark.slow
 # These laws are small, so the methods with long, fixed schedules get a part of theirs.
 SHORTER = {
     **{gan: {"steps": 500} for gan in ("gcds", "wgan", "wgr")},
+    "snpe_sequential": {"rounds": 2, "max_epochs": 25, "learning_rate": 2e-3},
     "diffusion": {"steps": 1500},
-    "distilled_diffusion": {"steps": 1500, "halving_steps": 300},
+    "distilled_diffusion": {"steps": 1500, "halving_steps": 300, "teacher_steps": 32},
 }
 
 

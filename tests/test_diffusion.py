@@ -113,7 +113,7 @@ def test_the_student_inherits_guidance():
             (
                 "distilled_diffusion",
                 3,
-                {"halving_steps": 200, "halving_rate": 5e-3, "teacher_steps": 16},
+                {"halving_steps": 200, "teacher_steps": 16},
             ),
         )
     ]

@@ -78,16 +78,18 @@ def awkward_columns(subject: Subject) -> None:
 
 
 def repeated_conditions(subject: Subject) -> None:
-    r"""When x takes only three values, each gets its own mean and keeps its spread."""
+    r"""When x takes only three values, each gets its own centre and keeps its spread."""
 
     problem = Problem(
         _mixture([0.0, 4.0, 8.0], 0.5),
         lambda y: (y / 4).round().clamp(0, 2),
         lambda x, n: 4 * x[:, None] + 0.5 * torch.randn(len(x), n, 1),
     )
-    spread, mean = torch.std_mean(_draws(subject, problem, [[0.0], [2.0]])[..., 0], dim=1)
+    draws = _draws(subject, problem, [[0.0], [2.0]])[..., 0]
+    low, middle, high = draws.quantile(torch.tensor([0.16, 0.5, 0.84]), dim=1)
+    spread = (high - low) / 2
 
-    expect((mean - torch.tensor([0, 8])).abs().max() < 0.5, f"The means 0 and 8 came as {mean}.")
+    expect((middle - torch.tensor([0, 8])).abs().max() < 0.5, f"0 and 8 came as {middle}.")
     expect((spread / 0.5).log2().abs().max() < 1, f"The deviations of 0.5 came as {spread}.")
 
 
