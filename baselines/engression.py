@@ -73,7 +73,9 @@ class Engression(Sampler):
         self.network = engressor.model
 
     def _draw(self, x: Tensor, n: int) -> Tensor:
-        return self.network(x.repeat_interleave(n, dim=0)).unflatten(0, (-1, n))
+        rows = x if n == 1 else x.repeat_interleave(n, dim=0)
+
+        return self.network(rows).view(-1, n, self.y_features)
 
     def _engressor(self) -> Engressor:
         o = self.options

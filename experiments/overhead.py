@@ -2,7 +2,8 @@ r"""Times sbi and engression through `fit` and `sample`, against calling them di
 
     python experiments/overhead.py
 
-Both sides train the same network for the same number of epochs, and take turns.
+Both sides train the same network for the same number of epochs, and take turns. Neither
+rejects draws at bounds, where the worst condition would set the pace.
 """
 
 import time
@@ -22,7 +23,7 @@ import cgmmd
 from baselines.sbi_training import quiet
 from benchmarks.tasks.base import make_task
 
-PAIRS, EPOCHS, REPEATS = 10_000, 5, 5
+PAIRS, EPOCHS, REPEATS = 10_000, 4, 3
 
 Draw = Callable[[Tensor, int], Any]
 
@@ -33,9 +34,11 @@ def fit_sbi(sampler: Any, x: Tensor, y: Tensor) -> Draw:
     trainer.append_simulations(y, x).train(
         training_batch_size=o.batch_size, learning_rate=o.learning_rate, max_num_epochs=EPOCHS
     )
-    posterior = trainer.build_posterior()
+    posterior = trainer.build_posterior(sampler.network)  # an adaptive solver's cost depends on it
 
-    return lambda x, n: posterior.sample_batched((n,), x, show_progress_bars=False)
+    settings = {"show_progress_bars": False, "reject_outside_prior": False}
+
+    return lambda x, n: posterior.sample_batched((n,), x, **settings)
 
 
 def fit_engression(sampler: Any, x: Tensor, y: Tensor) -> Draw:
@@ -59,23 +62,18 @@ def ratio(ours: Callable[[], Any], direct: Callable[[], Any], repeats: int) -> f
 
 
 def ratios(name: str) -> list[float]:
-    task = make_task("two_moons")
-    x, y = task.pairs(PAIRS)
+    x, y = ((v - v.mean(0)) / v.std(0) for v in make_task("two_moons").pairs(PAIRS))
 
-    if name == "engression":  # whose epochs are short, and which takes no bounds
-        fit, sampler, bounds = (
-            fit_engression,
-            cgmmd.make(name, epochs=4 * EPOCHS, least_steps=0),
-            None,
-        )
+    if name == "engression":  # whose epochs are short
+        fit, sampler = fit_engression, cgmmd.make(name, epochs=4 * EPOCHS, least_steps=0)
     else:
-        fit, sampler, bounds = fit_sbi, cgmmd.make(name, max_epochs=EPOCHS), task.bounds
+        fit, sampler = fit_sbi, cgmmd.make(name, max_epochs=EPOCHS)
 
     draws: list[Draw] = []
 
     return [
-        ratio(lambda: sampler.fit(x, y, bounds), lambda: draws.append(fit(sampler, x, y)), REPEATS),
-        ratio(lambda: sampler.sample(x[:128]), lambda: draws[-1](x[:128], 1), 5 * REPEATS),
+        ratio(lambda: sampler.fit(x, y), lambda: draws.append(fit(sampler, x, y)), REPEATS),
+        ratio(lambda: sampler.sample(x[:128]), lambda: draws[-1](x[:128], 1), 3 * REPEATS),
         ratio(lambda: sampler.sample(x[:1], 10_000), lambda: draws[-1](x[:1], 10_000), REPEATS),
     ]
 
