@@ -1,6 +1,8 @@
 r"""The conditional masked autoregressive flow (MAF)."""
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch.nn.functional as F
 from nflows import transforms
@@ -31,6 +33,24 @@ class MAFOptions(TrainingOptions):
 
     learning_rate: Positive = 8e-3
     clip: Positive | None = 5.0
+
+
+class _AffineLayer(transforms.MaskedAffineAutoregressiveTransform):
+    r"""nflows' layer, which starts as the identity and can stretch a draw about threefold at most.
+
+    Without those, stretches multiply over the targets and the layers until draws overflow.
+    """
+
+    def __init__(self, features: int, width: int, **sizes: Any) -> None:
+        super().__init__(features, width, **sizes)
+
+        for parameter in self.autoregressive_net.final_layer.parameters():
+            nn.init.zeros_(parameter)
+
+    def _unconstrained_scale_and_shift(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        scale, shift = super()._unconstrained_scale_and_shift(outputs)
+
+        return math.log(math.e - 1) + F.celu(scale, 1.5), shift  # nflows takes its softplus
 
 
 class _ResidualFlow(nn.Module):
@@ -65,7 +85,7 @@ class MAF(NeuralSampler):
 
         for _ in range(o.layers):
             if p > 1:
-                layers.append(transforms.MaskedAffineAutoregressiveTransform(p, o.width, **sizes))
+                layers.append(_AffineLayer(p, o.width, **sizes))
                 layers.append(transforms.ReversePermutation(p))  # the first target cannot see x
             else:
                 layers.append(

@@ -80,13 +80,12 @@ class NeuralSampler(Sampler):
 def hold_out(
     x: Tensor, y: Tensor, share: float
 ) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor] | None]:
-    r"""Returns the training pairs, and a random share of the pairs unless that is too few."""
+    r"""Returns the training pairs, and a random share of the pairs unless there are too few."""
 
-    count = min(int(share * len(x)), MAX_VALIDATION_ROWS, len(x) - 2)
-
-    if count < MIN_VALIDATION_ROWS:
+    if share == 0 or len(x) < 2 * MIN_VALIDATION_ROWS:
         return x, y, None
 
+    count = min(max(int(share * len(x)), MIN_VALIDATION_ROWS), MAX_VALIDATION_ROWS, len(x) - 2)
     held, kept = torch.randperm(len(x), device=x.device).tensor_split([count])
 
     return x[kept], y[kept], (x[held], y[held])

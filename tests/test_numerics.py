@@ -134,6 +134,14 @@ def test_rotation_solves_an_ill_conditioned_problem_far_sooner():
     assert final_loss(True) < final_loss(False) / 10
 
 
+@pytest.mark.parametrize("rows", [30, 200])
+def test_a_flow_of_many_targets_does_not_explode_on_few_rows(rows):
+    x = torch.randn(rows, 10)
+    sampler = cgmmd.make("maf", steps=100).fit(x, x + torch.randn(rows, 10))
+
+    assert sampler.sample(torch.randn(100, 10), 100).abs().max() < 50
+
+
 def test_a_wall_cuts_a_law_off_but_a_pile_stays_on_its_bound():
     noise = torch.randn(4000)
     cut, piled = (
