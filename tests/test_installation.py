@@ -46,6 +46,7 @@ def test_it_runs_and_writes_only_its_folders_and_the_cache(tmp_path, source):
     work.mkdir()
     pip_settings = call(sys.executable, "-m", "pip", "config", "list").splitlines()
     settings = {"cwd": work, "env": {**os.environ, "HOME": home, "XDG_CACHE_HOME": home / "cache"}}
+    settings["env"]["PATH"] = environment / "bin"  # pip runs any rustc it finds, which may write
 
     for key, _, value in (line.partition("=") for line in pip_settings):
         settings["env"][f"PIP_{key.split('.')[-1].upper().replace('-', '_')}"] = value.strip("'")

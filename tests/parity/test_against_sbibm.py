@@ -35,7 +35,7 @@ def theirs(name, monkeypatch):
         return torch.tensor(solution.y), times
 
     solve.jl = Mock()
-    task.de = solve
+    monkeypatch.setattr(type(task), "de", staticmethod(solve), raising=False)
 
     return task
 
@@ -51,14 +51,17 @@ def assert_same_law(first, second):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_priors_and_simulators(name, theirs):
-    ours, n = make_task(name), 2000 if name in SLOPES else 20_000
+    ours, n = make_task(name), 2000 if name in (*SLOPES, "slcp_distractors") else 20_000
     y = theirs.get_prior()(n)
 
-    assert_same_law(torch.cat(ours.pairs(n), dim=1), torch.cat((theirs.get_simulator()(y), y), 1))
+    def simulate(y):  # sbibm's distractors take over a megabyte for each row
+        return torch.cat([theirs.get_simulator()(part) for part in y.split(250)])
+
+    assert_same_law(torch.cat(ours.pairs(n), dim=1), torch.cat((simulate(y), y), 1))
 
     for number in (1, 2):
         y = theirs.get_true_parameters(number).expand(n, -1)
-        assert_same_law(ours.simulator(y), theirs.get_simulator()(y))
+        assert_same_law(ours.simulator(y), simulate(y))
 
 
 @pytest.mark.parametrize("name", NAMES)
