@@ -2,6 +2,7 @@ r"""The folder of results: records, and the models behind them."""
 
 import glob
 import json
+import math
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -78,5 +79,9 @@ def _read(path: Path) -> Record:
         )
     if missing := [name for name in REQUIRED if name not in record]:
         raise ValueError(f"The record {path} lacks {', '.join(missing)}. {advice}")
+
+    for name, value in record["scores"].items():
+        if not (isinstance(value, int | float) and math.isfinite(value)):
+            raise ValueError(f"The record {path} has {value!r} as its {name}. {advice}")
 
     return record

@@ -116,6 +116,7 @@ def test_a_wrong_call_gives_status_2_before_anything_is_written(tmp_path, capsys
     ("spoil", "message"),
     [
         (lambda text: text[:50], "not valid JSON"),
+        (lambda text: json.dumps(json.loads(text) | {"scores": {"mmd": None}}), "None as its mmd"),
         (lambda text: "[]", "not a record"),
         (lambda text: json.dumps(json.loads(text) | {"format": 99}), "newer format 99"),
         (lambda text: '{"format": 1}', "lacks task"),
