@@ -88,7 +88,7 @@ def test_the_l1_term_pulls_draws_together():
 
 def test_without_x():
     y = np.random.default_rng(0).exponential(size=3000)
-    draws = cgmmd.CGMMD(**SHORT).fit(None, y).sample(n=5000)
+    draws = cgmmd.CGMMD(**SHORT | {"steps": 800}).fit(None, y).sample(n=5000)
     levels = [0.1, 0.5, 0.9]
 
     assert draws.shape == (5000,)
