@@ -3,18 +3,20 @@ r"""What the conditional GANs share: two networks that are trained in turn."""
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from cgmmd.discrepancy import kernel_score
 from cgmmd.generators import Generator, JoinedGenerator
+from cgmmd.images import Rows, image_budget, is_image
 from cgmmd.kernels import distance
 from cgmmd.location_scale import LocationScaleGenerator
 from cgmmd.networks import MLP
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count, Fraction, NonNegative, Positive
+from cgmmd.patch_networks import PatchCritic, image_generator
 from cgmmd.training import Objective, TrainingOptions
 
 __all__ = ["AdversarialOptions", "AdversarialSampler", "Critic"]
@@ -28,7 +30,7 @@ VALIDATION_DRAWS = 8
 class AdversarialOptions(TrainingOptions):
     r"""
     Arguments:
-        generator: The papers' `"mlp"`, or CGMMD's `"location_scale"`.
+        generator: The papers' `"mlp"`, or CGMMD's `"location_scale"` or, for images, `"patches"`.
         width: The width of both networks.
         depth: The number of hidden layers or residual blocks of the generator.
         critic_depth: The number of hidden layers of the critic.
@@ -38,7 +40,7 @@ class AdversarialOptions(TrainingOptions):
         critic_rate: The critic's learning rate, as a multiple of the generator's.
     """
 
-    generator: Literal["mlp", "location_scale"] = "location_scale"
+    generator: Literal["mlp", "location_scale", "patches"] = "location_scale"
     width: Count = 64
     depth: Count = 2
     critic_depth: Count = 3
@@ -73,9 +75,20 @@ class AdversarialSampler(NeuralSampler):
 
         return critic(self._generated_pairs(x)).mean()
 
+    def _image_options(self) -> dict[str, Any]:
+        budget = image_budget(self.preset, self.image_shape or (), self.n_train, steps=2000)
+        networks = {"generator": "patches", "width": 48, "depth": 3, "critic_depth": 2}
+
+        return budget | networks | {"betas": (0.5, 0.99), "patience": None, "critic_rate": 1.0}
+
+    def _reads_batches(self) -> bool:
+        return self.options.generator != "location_scale"
+
     def _build(self) -> Generator:
         o, d, p = self.options, self.x_features, self.y_features
 
+        if o.generator == "patches":
+            return image_generator(self.x_shape or (1,), self._standard_bounds, o.width, o.depth)
         if o.generator == "mlp":
             m = p + o.extra_noise
             return JoinedGenerator(MLP(m + d, p, o.width, o.depth, o.slope), m)
@@ -84,15 +97,22 @@ class AdversarialSampler(NeuralSampler):
 
         return LocationScaleGenerator(d, p, o.width, o.depth, o.extra_noise, walls)
 
-    def _learn(self, x: Tensor, y: Tensor, held_out: tuple[Tensor, Tensor] | None) -> None:
-        o, real = self.options, torch.cat((x, y), dim=1)
-        critic = MLP(real.shape[1], 1, o.width, o.critic_depth, o.slope).to(self.device)
+    def _build_critic(self) -> nn.Module:
+        o = self.options
+
+        if is_image(self.y_shape):
+            return PatchCritic(self.x_shape or (1,), self.y_shape, o.width, o.critic_depth)
+
+        return MLP(self.x_features + self.y_features, 1, o.width, o.critic_depth, o.slope)
+
+    def _learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
+        o, critic = self.options, self._build_critic().to(self.device)
 
         def critic_loss(rows: Tensor) -> Tensor:
             with torch.no_grad():
                 generated = self._generated_pairs(x[rows])
 
-            return self._critic_loss(critic, real[rows], generated)
+            return self._critic_loss(critic, torch.cat((x[rows], y[rows]), dim=1), generated)
 
         objectives = [
             Objective(critic, critic_loss, o.critic_steps, o.critic_rate),

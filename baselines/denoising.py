@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from cgmmd.networks import LeastSquares, ResidualMLP, zeroed
 
-__all__ = ["LEVELS", "Denoiser", "NoiseLevels", "Velocity"]
+__all__ = ["LEVELS", "Denoiser", "NoiseLevels", "VectorDenoiser", "Velocity"]
 
 LEVELS = 1024  # a power of two, so that it can be halved
 LEAST_ANGLE = 2e-3
@@ -95,14 +95,10 @@ class Denoiser(nn.Module):
     A flag marks a dropped condition, since zero is a condition like any other.
     """
 
-    def __init__(self, x_features: int, y_features: int, width: int, depth: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
 
         self.levels = NoiseLevels()
-        self.start = LeastSquares(x_features, y_features)
-        self.encoder = ResidualMLP(x_features + 1, width, width, 1, gated=True)
-        self.time = nn.Linear(2 * FREQUENCIES, width)
-        self.body = zeroed(ResidualMLP(2 * y_features, y_features, width, depth, gated=True))
 
     def given(self, x: Tensor, kept: Tensor | bool = True) -> Velocity:
         r"""Encodes conditions :math:`(B, d)` once, and returns their velocity.
@@ -111,10 +107,8 @@ class Denoiser(nn.Module):
         """
 
         flag = x.new_ones(len(x), 1) * kept
-        context = self.encoder(torch.cat((x * flag, flag), dim=1))[:, None]
-        mean = (self.start(x) * flag)[:, None]
-        variance = (self.start.scale.square() * flag + (1 - flag))[:, None]
-        frequencies = torch.arange(1, FREQUENCIES + 1, device=x.device) * (math.pi / LEVELS)
+        (mean, scale), context = self._gaussian(x), self._context(x * flag, flag)
+        mean, variance = (mean * flag)[:, None], (scale.square() * flag + (1 - flag))[:, None]
 
         def velocity(z: Tensor, t: Tensor) -> Tensor:
             alpha, sigma = self.levels(t)
@@ -122,10 +116,48 @@ class Denoiser(nn.Module):
             whitened = (z - alpha * mean) / spread
             gaussian = sigma * (alpha * (1 - variance) / spread * whitened - mean)
 
-            angles = t[..., None] * frequencies
-            time = self.time(torch.cat((angles.sin(), angles.cos()), dim=-1))
-            offset = self.body(torch.cat((z, whitened), dim=-1), context + time)
-
-            return gaussian + offset * (variance.sqrt() / spread)
+            return gaussian + self._offset(context, z, whitened, t) * (variance.sqrt() / spread)
 
         return velocity
+
+    def _gaussian(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        r"""Returns the mean :math:`(B, p)` and the deviation :math:`(p,)` of the Gaussian fit."""
+
+        raise NotImplementedError
+
+    def _context(self, x: Tensor, flag: Tensor) -> Tensor:
+        r"""Returns what the network keeps of the conditions between steps."""
+
+        raise NotImplementedError
+
+    def _offset(self, context: Tensor, z: Tensor, whitened: Tensor, t: Tensor) -> Tensor:
+        r"""Makes one call of the network, and returns the shape of :math:`z`."""
+
+        raise NotImplementedError
+
+
+class VectorDenoiser(Denoiser):
+    r"""A residual perceptron, whose first layer is shifted by the condition and the time."""
+
+    def __init__(self, x_features: int, y_features: int, width: int, depth: int) -> None:
+        super().__init__()
+
+        self.start = LeastSquares(x_features, y_features)
+        self.encoder = ResidualMLP(x_features + 1, width, width, 1, gated=True)
+        self.time = nn.Linear(2 * FREQUENCIES, width)
+        self.body = zeroed(ResidualMLP(2 * y_features, y_features, width, depth, gated=True))
+
+        frequencies = torch.arange(1, FREQUENCIES + 1) * (math.pi / LEVELS)
+        self.register_buffer("frequencies", frequencies, persistent=False)
+
+    def _gaussian(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.start(x), self.start.scale
+
+    def _context(self, x: Tensor, flag: Tensor) -> Tensor:
+        return self.encoder(torch.cat((x, flag), dim=1))[:, None]
+
+    def _offset(self, context: Tensor, z: Tensor, whitened: Tensor, t: Tensor) -> Tensor:
+        angles = t[..., None] * self.get_buffer("frequencies")
+        time = self.time(torch.cat((angles.sin(), angles.cos()), dim=-1))
+
+        return self.body(torch.cat((z, whitened), dim=-1), context + time)

@@ -1,25 +1,33 @@
 r"""Diffusion with classifier-free guidance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from baselines.denoising import LEVELS, Denoiser, Velocity
+from baselines.denoising import LEVELS, Denoiser, VectorDenoiser, Velocity
+from cgmmd.discrepancy import kernel_score
+from cgmmd.images import Rows, image_budget, is_image, sample_of
+from cgmmd.kernels import distance
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count, Fraction, NonNegative
+from cgmmd.randomness import derive_seed, seeded
 from cgmmd.training import TrainingOptions
 
-__all__ = ["Diffusion", "DiffusionOptions", "guided"]
+__all__ = ["Diffusion", "DiffusionOptions", "fewest_steps", "guided"]
+
+STEP_COUNTS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 32)
+TRIAL_VALUES = 200_000  # in the held-out targets on which the counts are tried: 255 digits
 
 
 @dataclass(frozen=True)
 class DiffusionOptions(TrainingOptions):
     r"""
     Arguments:
-        sampling_steps: The number of steps in a draw.
+        sampling_steps: The number of steps in a draw. `"auto"` takes the fewest, up to 32, whose
+            energy score on held-out pairs is within 1% of the best.
         solver: `"ddim"`, whose draws are too narrow, or the second-order `"multistep"`.
         guidance_scale: The scale :math:`s`. Only 1 aims at the conditional law, and any other
             value doubles the network calls.
@@ -28,7 +36,7 @@ class DiffusionOptions(TrainingOptions):
         depth: Its number of residual blocks.
     """
 
-    sampling_steps: Annotated[int, Field(ge=1, le=LEVELS)] = 50
+    sampling_steps: Annotated[int, Field(ge=1, le=LEVELS)] | Literal["auto"] = 50
     solver: Literal["ddim", "multistep"] = "multistep"
     guidance_scale: NonNegative = 1.0
     condition_dropout: Fraction = 0.1
@@ -72,13 +80,55 @@ class Diffusion(NeuralSampler):
 
     @property
     def network_calls(self) -> float:  # type: ignore[override]
-        return self.options.sampling_steps * (1 if self.options.guidance_scale == 1 else 2)
+        return int(self.options.sampling_steps) * (1 if self.options.guidance_scale == 1 else 2)
+
+    def _image_options(self) -> dict[str, Any]:
+        if not is_image(self.y_shape):
+            return {}
+
+        return {
+            **image_budget(self.preset, self.y_shape, self.n_train, steps=6000),
+            "sampling_steps": 2 if self.preset == "smoke" else "auto",
+            "depth": 2 if self.preset == "full" else 1,
+            "learning_rate": 2e-3,
+        }
+
+    def _reads_batches(self) -> bool:
+        return is_image(self.y_shape)
 
     def _build(self) -> Denoiser:
-        return Denoiser(self.x_features, self.y_features, self.options.width, self.options.depth)
+        o = self.options
 
-    def _train(self, x: Tensor, y: Tensor) -> None:
-        super()._train(x, self.support.unfold(y))
+        if is_image(self.y_shape):
+            from baselines.unet import UNetDenoiser  # diffusers' models take seconds to import
+
+            return UNetDenoiser(self.x_shape or (1,), self.y_shape, o.width, o.depth)
+
+        return VectorDenoiser(self.x_features, self.y_features, o.width, o.depth)
+
+    def _train(self, x: Rows, y: Rows) -> None:
+        super()._train(x, self.support.unfold(y) if isinstance(y, Tensor) else y)
+
+    def _learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
+        super()._learn(x, y, held_out)
+
+        if self.options.sampling_steps == "auto":
+            x, y = (t[: 1 + TRIAL_VALUES // self.y_features] for t in held_out or sample_of(x, y))
+            scores = {steps: self._energy_score(x, y, steps) for steps in STEP_COUNTS}
+            self.options = replace(self.options, sampling_steps=fewest_steps(scores))
+
+    @torch.no_grad()
+    def _energy_score(self, x: Tensor, y: Tensor, steps: int) -> float:
+        r"""Scores two draws for each pair. Every count gets the same noise, which then cancels."""
+
+        with seeded(derive_seed(self.seed, "steps"), self.device):
+            z = torch.cat(
+                [self._draw(part, 2, steps) for part in x.split(1 + self._chunk_size // 2)]
+            )
+
+        z = z.clamp(*self._standard_bounds.view(2, -1))
+
+        return float(kernel_score(distance, self.support.fold(y), z)) / 2
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
         t, noise = torch.randint(LEVELS, (len(y),), device=y.device), torch.randn_like(y)
@@ -89,17 +139,25 @@ class Diffusion(NeuralSampler):
 
         return (self.network.given(x, kept)(z[:, None], t[:, None])[:, 0] - v).square().mean()
 
-    def _draw(self, x: Tensor, n: int) -> Tensor:
+    def _draw(self, x: Tensor, n: int, steps: int | None = None) -> Tensor:
         noise = torch.randn(len(x), n, self.y_features, device=x.device)
         o, velocity = self.options, self._velocity(x)
         draws = self.network.levels.denoise(
-            velocity, noise, o.sampling_steps, o.solver == "multistep"
+            velocity, noise, steps or int(o.sampling_steps), o.solver == "multistep"
         )
 
         return self.support.fold(draws)
 
     def _velocity(self, x: Tensor) -> Velocity:
         return guided(self.network, x, self.options.guidance_scale)
+
+
+def fewest_steps(scores: dict[int, float]) -> int:
+    r"""Returns the fewest steps whose energy score is within 1% of the best."""
+
+    best = min(scores.values())
+
+    return min(steps for steps, score in scores.items() if score - best <= 0.01 * abs(best))
 
 
 def guided(denoiser: Denoiser, x: Tensor, scale: float) -> Velocity:

@@ -1,7 +1,8 @@
 r"""Progressive distillation of a diffusion model."""
 
 import copy
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -9,7 +10,10 @@ from torch import Tensor
 
 from baselines.denoising import LEVELS, NoiseLevels, Velocity
 from baselines.diffusion import Diffusion, DiffusionOptions, guided
-from cgmmd.options import Count, Positive
+from cgmmd.files import digest
+from cgmmd.images import Rows, is_image
+from cgmmd.options import Absent, Count, Positive
+from cgmmd.randomness import derive_seed, seeded
 from cgmmd.training import Objective
 
 __all__ = ["DistilledDiffusion", "distillation_target"]
@@ -21,6 +25,7 @@ class DistillationOptions(DiffusionOptions):
 
     Arguments:
         sampling_steps: The number of steps of the last student.
+        teacher: A `diffusion` that was fitted on the same pairs, to save training one.
         teacher_steps: The number of steps from which halving starts.
         halving_steps: The training steps of each student.
         halving_rate: Their highest learning rate.
@@ -28,6 +33,7 @@ class DistillationOptions(DiffusionOptions):
 
     sampling_steps: Literal[8, 4, 2, 1] = 4
     solver: Literal["ddim"] = "ddim"
+    teacher: Diffusion | Absent | None = None
     teacher_steps: Literal[256, 128, 64, 32, 16] = 64
     halving_steps: Count = 1000
     halving_rate: Positive = 4e-3
@@ -56,19 +62,57 @@ class DistilledDiffusion(Diffusion):
     def network_calls(self) -> float:  # type: ignore[override]
         return self.options.sampling_steps
 
-    def _learn(self, x: Tensor, y: Tensor, held_out: tuple[Tensor, Tensor] | None) -> None:
-        super()._learn(x, y, held_out)
+    @classmethod
+    def teacher_of(cls, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        of_drawing = {"sampling_steps", "solver", "guidance_scale"}
+        of_training = {field.name for field in fields(DiffusionOptions)} - of_drawing
+
+        return "diffusion", {name: options[name] for name in options if name in of_training}
+
+    def _image_options(self) -> dict[str, Any]:
+        if not is_image(self.y_shape):
+            return {}
+
+        teacher = super()._image_options()
+        halving = {"halving_steps": max(2, teacher["steps"] // 15), "halving_rate": 5e-4}
+        start = {"teacher_steps": 16 if self.preset == "smoke" else 32, "sampling_steps": 4}
+
+        return teacher | halving | start
+
+    def _learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
+        if isinstance(self.options.teacher, Diffusion):
+            self._start_from(self.options.teacher)
+        else:
+            super()._learn(x, y, held_out)
 
         steps: int = self.options.teacher_steps
         scale = self.options.guidance_scale
 
         while steps > self.options.sampling_steps:
             steps //= 2
-            self._distil(x, y, held_out, steps, scale)
+
+            with seeded(derive_seed(self.seed, "student", steps), self.device):
+                self._distil(x, y, held_out, steps, scale)
+
             scale = 1
 
+    def _start_from(self, teacher: Diffusion) -> None:
+        r"""Takes a teacher's weights. Its training counts towards this fit's time."""
+
+        def traits(s: Diffusion) -> str:
+            units = s.x_scaler.center, s.y_scaler.center, s.y_scaler.scale, s.support.bounds
+            return digest(units, s.x_shape, s.y_shape, s.options.width, s.options.depth)
+
+        if not teacher.fitted or traits(teacher) != traits(self):
+            raise ValueError(
+                "The teacher must be fitted on the same pairs, bounds, width and depth."
+            )
+
+        self.network.load_state_dict(teacher.network.state_dict())
+        self._borrowed_seconds = teacher.fit_seconds
+
     def _distil(
-        self, x: Tensor, y: Tensor, held_out: tuple[Tensor, Tensor] | None, steps: int, scale: float
+        self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None, steps: int, scale: float
     ) -> None:
         r"""Makes the network a student of itself that draws in `steps` steps."""
 

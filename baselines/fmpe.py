@@ -38,6 +38,7 @@ class FMPE(SbiSampler):
 
     label = "sbi flow matching"
     trainer_class = inference.FMPE
+    image_limit = None
 
     options: FMPEOptions
 

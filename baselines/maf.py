@@ -10,6 +10,7 @@ from nflows.distributions import StandardNormal
 from nflows.flows import Flow
 from torch import Tensor, nn
 
+from cgmmd.images import Rows
 from cgmmd.networks import LeastSquares
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count, Positive
@@ -71,6 +72,8 @@ class MAF(NeuralSampler):
         | https://arxiv.org/abs/1705.07057
     """
 
+    image_limit = 2048, "A draw passes through each layer once for each of them."
+
     options: MAFOptions
     network: _ResidualFlow
 
@@ -96,8 +99,8 @@ class MAF(NeuralSampler):
 
         return _ResidualFlow(d, p, Flow(transforms.CompositeTransform(layers), StandardNormal([p])))
 
-    def _train(self, x: Tensor, y: Tensor) -> None:
-        super()._train(x, self.support.unfold(y))
+    def _train(self, x: Rows, y: Rows) -> None:
+        super()._train(x, self.support.unfold(y[:]))
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
         start, flow = self.network.start, self.network.flow

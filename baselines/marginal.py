@@ -5,9 +5,12 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
+from cgmmd.images import Rows, is_image
 from cgmmd.sampler import Sampler
 
 __all__ = ["Marginal"]
+
+IMAGE_VALUES = 2**24  # images beyond this many values in all are left out at random
 
 
 class Marginal(Sampler):
@@ -19,17 +22,22 @@ class Marginal(Sampler):
     )
     network_calls = 0
 
+    def _reads_batches(self) -> bool:
+        return True
+
     def _build(self) -> nn.Module:
-        store = nn.Module()
-        store.register_buffer("targets", torch.zeros(self.n_train, self.y_features))
+        store, most = nn.Module(), IMAGE_VALUES // self.y_features
+        rows = min(self.n_train, max(2, most)) if is_image(self.y_shape) else self.n_train
+        store.register_buffer("targets", torch.zeros(rows, self.y_features))
 
         return store
 
-    def _train(self, x: Tensor, y: Tensor) -> None:
+    def _train(self, x: Rows, y: Rows) -> None:
         self.network = self._build().to(self.device)
-        self.network.get_buffer("targets").copy_(y)
+        targets = self.network.get_buffer("targets")
+        targets.copy_(y[torch.randperm(len(y), device=y.device)[: len(targets)]])
 
     def _draw(self, x: Tensor, n: int) -> Tensor:
-        rows = torch.randint(self.n_train, (len(x), n), device=self.device)
+        targets = self.network.get_buffer("targets")
 
-        return self.network.get_buffer("targets")[rows]
+        return targets[torch.randint(len(targets), (len(x), n), device=self.device)]

@@ -1,9 +1,11 @@
 r"""The mixture density network."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor
 
+from cgmmd.images import is_image
 from cgmmd.mixture import MixtureGenerator
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count, NonNegative, Positive
@@ -17,11 +19,13 @@ class MDNOptions(TrainingOptions):
     r"""
     Arguments:
         components: The number of Gaussians.
+        diagonal: Whether the targets are independent within a Gaussian, as pixels must be.
         width: The width of the encoder.
         depth: Its number of residual blocks.
     """
 
     components: Count = 16
+    diagonal: bool = False
     width: Count = 32
     depth: Count = 3
 
@@ -41,10 +45,13 @@ class MDN(NeuralSampler):
     options: MDNOptions
     network: MixtureGenerator
 
-    def _build(self) -> MixtureGenerator:
-        o, d, p = self.options, self.x_features, self.y_features
+    def _image_options(self) -> dict[str, Any]:
+        return {"diagonal": is_image(self.y_shape), "batch_size": 64, "learning_rate": 2e-3}
 
-        return MixtureGenerator(d, p, o.width, o.depth, o.components, self.support.walls_if_any)
+    def _build(self) -> MixtureGenerator:
+        o, d, p, walls = self.options, self.x_features, self.y_features, self.support.walls_if_any
+
+        return MixtureGenerator(d, p, o.width, o.depth, o.components, walls, o.diagonal)
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
         return -self.network.log_prob(x, y).mean()

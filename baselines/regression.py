@@ -1,13 +1,16 @@
 r"""The reference row that has no spread."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from cgmmd.generators import Generator
+from cgmmd.images import image_budget
 from cgmmd.networks import LeastSquares, ResidualMLP, zeroed
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count
+from cgmmd.patch_networks import image_generator
 from cgmmd.training import TrainingOptions
 
 __all__ = ["Regression"]
@@ -28,17 +31,32 @@ class RegressionOptions(TrainingOptions):
 
 
 class Regression(NeuralSampler):
-    r"""Returns an estimate of :math:`E[Y \mid X]`, fitted by least squares, as every draw."""
+    r"""Returns an estimate of :math:`E[Y \mid X]`, fitted by least squares, as every draw.
+
+    On images, its network is CGMMD's generator without noise.
+    """
 
     exempt: ClassVar[dict[str, str]] = dict.fromkeys(
         ("two_modes", "tails", "repeated_conditions"), "Its draws are all the conditional mean."
     )
 
     options: RegressionOptions
-    network: nn.ModuleDict
+    network: nn.ModuleDict | Generator
 
-    def _build(self) -> nn.ModuleDict:
+    def _image_options(self) -> dict[str, Any]:
+        budget = image_budget(self.preset, self.image_shape or (), self.n_train, steps=4000)
+
+        return {**budget, "width": 96 if self.preset == "full" else 48, "depth": 3}
+
+    def _reads_batches(self) -> bool:
+        return True
+
+    def _build(self) -> nn.ModuleDict | Generator:
         o, d, p = self.options, self.x_features, self.y_features
+
+        if self.image_shape:
+            return image_generator(self.x_shape or (1,), self._standard_bounds, o.width, o.depth)
+
         offset = zeroed(ResidualMLP(d, p, o.width, o.depth, gated=True))
 
         return nn.ModuleDict({"start": LeastSquares(d, p), "offset": offset})
@@ -50,4 +68,7 @@ class Regression(NeuralSampler):
         return self._mean(x)[:, None].expand(-1, n, -1)
 
     def _mean(self, x: Tensor) -> Tensor:
+        if isinstance(self.network, Generator):
+            return self.network(x.new_zeros(len(x), 1, self.network.noise_features), x)[:, 0]
+
         return self.network["start"](x) + self.network["offset"](x)

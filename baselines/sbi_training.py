@@ -57,6 +57,10 @@ class SbiSampler(Sampler):
     }
     trainer_class: ClassVar[Any] = NPE
     draws_with_torch = True
+    image_limit: ClassVar[tuple[int, str] | None] = (
+        2048,
+        "Its flow takes time or memory in the square of that number.",
+    )
 
     options: SbiOptions
     network: Any

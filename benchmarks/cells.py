@@ -6,11 +6,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cgmmd.names import check_name, plugins
 
-__all__ = ["IDENTITY", "Cell", "grid", "parse_settings", "select"]
+if TYPE_CHECKING:
+    from benchmarks.suites import Grid
+
+__all__ = ["IDENTITY", "Cell", "cells_of", "parse_settings", "select"]
 
 IDENTITY = (
     "task",
@@ -26,7 +29,10 @@ IDENTITY = (
 
 @dataclass(frozen=True)
 class Cell:
-    r"""One method on one task. The options are those that were set, beyond the defaults."""
+    r"""One method on one task. The options are those that were set, beyond the defaults.
+
+    An `n_train` of 0 stands for the task's default, until the task is asked.
+    """
 
     task: str
     method: str
@@ -76,7 +82,10 @@ def select(names: str, group: str, kind: str) -> list[str]:
 
 
 def parse_settings(settings: Sequence[str], owners: Sequence[str]) -> dict[str, dict[str, Any]]:
-    r"""Reads `OWNER.OPTION=VALUE`. A value is JSON, `None`, a word, or several between commas."""
+    r"""Reads `OWNER.OPTION=VALUE`. A value is JSON, `None`, a word, or several between commas.
+
+    A `path` stays as it is typed, since a folder may be named `2024` or `cats, dogs`.
+    """
 
     options: dict[str, dict[str, Any]] = {owner: {} for owner in owners}
 
@@ -88,25 +97,18 @@ def parse_settings(settings: Sequence[str], owners: Sequence[str]) -> dict[str, 
             raise ValueError(f"--set takes METHOD_OR_TASK.OPTION=VALUE, not {setting!r}.")
 
         check_name(owner, owners, "method or task of this run")
-        options[owner][option] = _parse_value(text.strip())
+        options[owner][option] = text if option == "path" else _parse_value(text.strip())
 
     return options
 
 
-def grid(
-    tasks: Sequence[str],
-    methods: Sequence[str],
-    sizes: Sequence[int],
-    seeds: Sequence[int],
-    options: Mapping[str, Mapping[str, Any]],
-    preset: str,
-    device: str,
-) -> list[Cell]:
+def cells_of(grids: "Sequence[Grid]", first_seed: int, preset: str, device: str) -> list[Cell]:
     r"""Returns every combination. The methods vary fastest, so that they share their data."""
 
     return [
-        Cell(task, method, preset, size, seed, device, options[task], options[method])
-        for task, size, seed, method in product(tasks, dict.fromkeys(sizes), seeds, methods)
+        Cell(task, method, preset, n, first_seed + i, device, g.options[task], g.options[method])
+        for g in grids
+        for task, n, i, method in product(g.tasks, g.n_train or [0], range(g.seeds), g.methods)
     ]
 
 

@@ -1,4 +1,4 @@
-r"""Lists the methods and the tasks, or the options of one of them."""
+r"""Lists the methods, tasks and suites, or the options of one method or task."""
 
 import inspect
 from argparse import ArgumentParser, Namespace
@@ -18,7 +18,9 @@ def execute(arguments: Namespace) -> int:
     names = {kind: sorted(plugins(group).names) for kind, group in GROUPS.items()}
 
     if arguments.name is None:
-        for kind, known in names.items():
+        from benchmarks.suites import built_in
+
+        for kind, known in {**names, "suite": list(built_in())}.items():
             print(f"{kind.title()}s:", *known, sep="\n  ")
         return 0
 

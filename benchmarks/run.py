@@ -6,31 +6,33 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from benchmarks.cells import Cell, grid, parse_settings, select
+from benchmarks.cells import Cell, cells_of, parse_settings, select
 from benchmarks.command import run_command
 from cgmmd.names import PRESETS
 
 if TYPE_CHECKING:
     from benchmarks.store import Record
+    from benchmarks.suites import Suite
 
 __all__ = ["add_arguments", "execute"]
-
-N_TRAIN, SMOKE_N_TRAIN = 10_000, 500
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
 
-    add("--task", required=True, metavar="T[,T]|all", help="the tasks: see `cgmmd list`")
-    add("--methods", required=True, metavar="M[,M]|all", help="the methods: see `cgmmd list`")
-    add("--seeds", type=_count, default=1, metavar="N", help="the number of seeds (default: 1)")
+    what = parser.add_mutually_exclusive_group(required=True).add_argument
+    what("--task", metavar="T[,T]|all", help="the tasks: see `cgmmd list`")
+    what("--suite", metavar="NAME|FILE", help="a suite, such as table1; other flags override it")
+
+    add("--methods", metavar="M[,M]|all", help="the methods: see `cgmmd list`")
+    add("--seeds", type=_count, metavar="N", help="the number of seeds (default: 1)")
     add("--first-seed", type=int, default=0, metavar="S", help="the first seed (default: 0)")
     add("--preset", choices=PRESETS, default="cpu", help="the training budget (default: cpu)")
     add(
         "--n-train",
         type=_counts,
         metavar="N[,N]",
-        help=f"the numbers of training pairs (default: {N_TRAIN}, or {SMOKE_N_TRAIN} for smoke)",
+        help="the numbers of training pairs (default: 10000, or all images; 500 for smoke)",
     )
     add(
         "--set",
@@ -43,30 +45,28 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--results", type=Path, default="results/local", metavar="DIR", help="default: %(default)s")
     add("--reports", type=Path, default="reports/local", metavar="DIR", help="default: %(default)s")
     add("--force", action="store_true", help="run again what could be reused")
+    add("--retime", action="store_true", help="take the generation times of kept models again")
 
 
 def execute(arguments: Namespace) -> int:
-    tasks = select(arguments.task, "cgmmd.tasks", "task")
-    methods = select(arguments.methods, "cgmmd.samplers", "method")
-    options = parse_settings(arguments.set, [*tasks, *methods])
+    suite = _suite(arguments)
 
     # These take seconds to import, and so come after the checks that need none of them.
     from tqdm.auto import tqdm
 
+    from benchmarks.report.comparison import Setting
     from benchmarks.report.writing import write_report
     from benchmarks.runner import Runner, checked_cell
     from benchmarks.store import Store
     from cgmmd.devices import resolve_device
 
-    sizes = arguments.n_train or [SMOKE_N_TRAIN if arguments.preset == "smoke" else N_TRAIN]
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     device = str(resolve_device(arguments.device)).removesuffix(":0")
 
     store, interactive = Store(arguments.results), sys.stderr.isatty()
-    runner = Runner(store, arguments.force, progress=interactive)
+    runner = Runner(store, arguments.force, progress=interactive, retime=arguments.retime)
     cells: dict[str, tuple[Cell, str | None]] = {}
 
-    for cell in grid(tasks, methods, sizes, seeds, options, arguments.preset, device):
+    for cell in cells_of(suite.grids, arguments.first_seed, arguments.preset, device):
         try:
             cell, obstacle = checked_cell(cell), None
         except (ModuleNotFoundError, FileNotFoundError) as error:
@@ -92,9 +92,41 @@ def execute(arguments: Namespace) -> int:
         tqdm.write(f"{cell}: {_outcome(record, reused, time.perf_counter() - start)}", sys.stderr)
         records.append(record)
 
+    if suite.table:
+        settings = list(dict.fromkeys(map(Setting.of, records)))
+        store.write_table({**suite.table.model_dump(), "settings": settings})
+
     write_report(store, arguments.reports, records)
 
     return int(any(record["status"] == "failed" for record in records))
+
+
+def _suite(arguments: Namespace) -> "Suite":
+    r"""Returns the suite that was named, or that the flags spell, with the flags applied."""
+
+    from benchmarks.suites import Grid, Suite, read_suite
+
+    if arguments.suite is not None:
+        suite = read_suite(arguments.suite)
+    elif arguments.methods is None:
+        raise ValueError("--task needs --methods.")
+    else:
+        suite = Suite(grids=[Grid(tasks=[arguments.task], methods=[arguments.methods])])
+
+    for grid in suite.grids:
+        grid.tasks = select(",".join(grid.tasks), "cgmmd.tasks", "task")
+        grid.methods = select(
+            arguments.methods or ",".join(grid.methods), "cgmmd.samplers", "method"
+        )
+        grid.n_train, grid.seeds = arguments.n_train or grid.n_train, arguments.seeds or grid.seeds
+
+    owners = dict.fromkeys(name for grid in suite.grids for name in grid.tasks + grid.methods)
+    options = parse_settings(arguments.set, list(owners))
+
+    for grid in suite.grids:
+        grid.options = {name: grid.options.get(name, {}) | options[name] for name in owners}
+
+    return suite
 
 
 def _outcome(record: "Record", reused: bool, seconds: float) -> str:

@@ -3,7 +3,6 @@ r"""Running one cell: reuse what still holds, fit or load, measure, record."""
 import json
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, lru_cache
@@ -16,19 +15,20 @@ from benchmarks.cells import Cell
 from benchmarks.environment import describe_environment
 from benchmarks.fingerprint import fingerprint
 from benchmarks.metrics import MODULES
+from benchmarks.models import Models, model_key, model_sources, options_of
 from benchmarks.store import Record, Store
 from benchmarks.tasks.base import Task, make_task
 from benchmarks.trial import Exam, Trial
 from cgmmd.devices import resolve_device
 from cgmmd.files import digest
-from cgmmd.names import plugins
+from cgmmd.images import OutOfReach
 from cgmmd.options import is_plain, options_for
-from cgmmd.registry import load, sampler_class
+from cgmmd.registry import sampler_class
 from cgmmd.sampler import Sampler
 
 __all__ = ["Runner", "checked_cell"]
 
-WARM_UP_ROWS = 100
+N_TRAIN, SMOKE_N_TRAIN = 10_000, 500
 
 
 class NotApplicable(Exception):
@@ -39,11 +39,18 @@ def checked_cell(cell: Cell) -> Cell:
     r"""Checks a cell's options and data before any training, and spells the options one way."""
 
     task, method = _task(cell), sampler_class(cell.method)
-    options = options_for(method, {**method.presets.get(cell.preset, {}), **cell.method_options})
-    _ = task.reference
+    options = options_for(method, {**method.presets.get(cell.preset, {}), **options_of(cell, task)})
+    _, available = task.reference, task.available()
+
+    if available and cell.n_train > available:
+        raise ValueError(f"{cell.task} has {available:,} training pairs, not {cell.n_train:,}.")
+
+    default = available or N_TRAIN
 
     return replace(
         cell,
+        n_train=cell.n_train
+        or (min(default, SMOKE_N_TRAIN) if cell.preset == "smoke" else default),
         task_options={name: getattr(task.options, name) for name in cell.task_options},
         method_options={name: getattr(options, name) for name in cell.method_options},
     )
@@ -52,14 +59,15 @@ def checked_cell(cell: Cell) -> Cell:
 class Runner:
     r"""Runs cells into a store.
 
-    A model is reused while its key holds: a hash of the cell, the training data and the source of
-    the method and the task. A metric's key adds the held-out data and the metric's source.
+    A score is reused while its key holds: a hash of the model's key, the held-out data and the
+    metric's source.
 
     Arguments:
         store: Where records and models are kept.
         force: Whether to fit and measure again what could be reused.
         progress: Whether to show the progress of training.
         modules: The modules of metrics to measure.
+        retime: Whether to take the generation times of kept models again.
     """
 
     def __init__(
@@ -68,9 +76,10 @@ class Runner:
         force: bool = False,
         progress: bool = False,
         modules: Sequence[str] = MODULES,
+        retime: bool = False,
     ) -> None:
-        self.store, self.force, self.progress, self.modules = store, force, progress, modules
-        self.warm: set[str] = set()
+        self.store, self.force, self.modules, self.retime = store, force, modules, retime
+        self.models = Models(store, force, progress)
 
     def run(self, cell: Cell) -> tuple[Record, bool]:
         r"""Returns the cell's record, and whether it was reused whole."""
@@ -79,7 +88,7 @@ class Runner:
 
         try:
             outcome = self._measure(cell, earlier)
-        except NotApplicable as reason:
+        except (NotApplicable, OutOfReach) as reason:
             outcome = {"status": "skipped", "reason": str(reason)}
         except Exception as error:
             words = f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())
@@ -117,32 +126,28 @@ class Runner:
         return record
 
     def _sources(self, cell: Cell) -> dict[str, str]:
-        modules = {
-            "task": plugins("cgmmd.tasks")[cell.task].module,
-            "method": plugins("cgmmd.samplers")[cell.method].module,
-            **{name: f"benchmarks.metrics.{name}" for name in self.modules},
-        }
+        metrics = {name: fingerprint(f"benchmarks.metrics.{name}") for name in self.modules}
 
-        return {name: fingerprint(module) for name, module in modules.items()}
+        return model_sources(cell) | metrics
 
     def _measure(self, cell: Cell, earlier: Record | None) -> Record:
         task, sources = _task(cell), self._sources(cell)
         supplies = _supplies(sampler_class(cell.method), task)
         x, y, exam = _data(task, cell.n_train, cell.seed, cell.preset == "smoke")
 
-        observations = [supply.get("observation") for supply in supplies]
-        key = digest(cell.identity, sources["task"], sources["method"], x, y, observations)
+        key = model_key(cell, x, y, supplies)
         questions = digest(key, exam)
         keys = {name: digest(questions, sources[name]) for name in self.modules}
 
         known: Record = earlier if earlier and earlier.get("model_key") == key else {}
         measured = known.get("measured", {})
         stale = [name for name in keys if measured.get(name, {}).get("key") != keys[name]]
+        stale += ["costs"] * self.retime
 
         if not stale and list(measured) == list(keys):
             return known
 
-        samplers, fitted = self._samplers(cell, key, task, x, y, supplies)
+        samplers, fitted = self.models.get(cell, task, x, y, supplies)
         trial, values = Trial(task, exam, samplers, cell.seed), {}
 
         for name in self.modules:
@@ -162,6 +167,10 @@ class Runner:
         if broken := [entry for entry, value in scores.items() if not math.isfinite(value)]:
             raise FloatingPointError(f"These scores are NaN or infinite: {', '.join(broken)}.")
 
+        for entry, value in entries.items():
+            if isinstance(value, bytes):
+                entries[entry] = self.store.write_picture(cell, value)
+
         self.store.remove_models(cell, keep=key)
         of_the_fit = [] if fitted or not known else ["versions", "commit", "hardware"]
 
@@ -175,46 +184,6 @@ class Runner:
             "measured": {name: {"key": keys[name], "entries": list(values[name])} for name in keys},
             **{name: known[name] for name in of_the_fit},
         }
-
-    def _samplers(
-        self, cell: Cell, key: str, task: Task, x: Tensor, y: Tensor, supplies: list[dict[str, Any]]
-    ) -> tuple[list[Sampler], bool]:
-        r"""Loads or fits one sampler for each supply, and tells whether any had to be fitted."""
-
-        method, samplers, fitted = sampler_class(cell.method), [], False
-
-        for part, supply in enumerate(supplies):
-            path = self.store.model_path(cell, key, part)
-
-            with suppress(FileNotFoundError, ValueError):  # a damaged model is fitted again
-                if not self.force:
-                    samplers.append(load(path, cell.device, method, **supply))
-                    continue
-
-            if (
-                cell.method not in self.warm
-                and cell.preset != "smoke"
-                and "smoke" in method.presets
-            ):
-                self.warm.add(cell.method)
-
-                # The first fit in a process pays for imports, which are no part of a fit time.
-                with suppress(Exception):
-                    trial_fit = method(device=cell.device, preset="smoke", **supply)
-                    trial_fit.fit(x[:WARM_UP_ROWS], y[:WARM_UP_ROWS], task.bounds)
-
-            options = {**cell.method_options, **supply}
-            sampler = method(seed=cell.seed, device=cell.device, preset=cell.preset, **options)
-            checkpoint = path.with_suffix(".checkpoint")
-            sampler.fit(x, y, task.bounds, checkpoint=checkpoint, progress=self.progress)
-
-            if sampler.can_save():
-                sampler.save(path)
-
-            samplers.append(sampler)
-            fitted = True
-
-        return samplers, fitted
 
 
 def _supplies(method: type[Sampler], task: Task) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 r"""The folder of results: records, and the models behind them."""
 
 import glob
+import hashlib
 import json
 import math
 import os
@@ -20,8 +21,9 @@ Record = dict[str, Any]
 
 
 class Store:
-    r"""Keeps one JSON file for each cell under `records/`, and weights under `models/`, which
-    tells git to ignore it.
+    r"""Keeps one JSON file for each cell under `records/`, its grid of images under `pictures/`,
+    the tables that suites ask for under `tables/`, and weights under `models/`, which tells git
+    to ignore it.
     """
 
     def __init__(self, folder: str | os.PathLike) -> None:
@@ -40,6 +42,29 @@ class Store:
 
         with replacing(self._record_path(cell)) as temporary:
             temporary.write_text(text + "\n")
+
+    def write_picture(self, cell: Cell, png: bytes) -> str:
+        r"""Replaces a cell's picture, and returns its path within the folder."""
+
+        name = f"pictures/{cell.name}.{hashlib.sha256(png).hexdigest()[:8]}.png"
+
+        for path in self.folder.glob(f"pictures/{glob.escape(cell.name)}.*.png"):
+            path.unlink()
+
+        with replacing(self.folder / name) as temporary:
+            temporary.write_bytes(png)
+
+        return name
+
+    def write_table(self, table: dict[str, Any]) -> None:
+        with replacing(self.folder / "tables" / f"{table['name']}.table.json") as temporary:
+            temporary.write_text(json.dumps(table, indent=1) + "\n")
+
+    def read_tables(self) -> list[dict[str, Any]]:
+        return [
+            _read_json(path, "Delete it, and run its suite again.")
+            for path in sorted(self.folder.glob("tables/[!.]*.table.json"))
+        ]
 
     def model_path(self, cell: Cell, key: str, part: int) -> Path:
         r"""Returns where a model belongs. A method fitted for each observation has many parts."""
@@ -63,13 +88,17 @@ class Store:
         return self.folder / "records" / f"{cell.name}.json"
 
 
+def _read_json(path: Path, advice: str) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not valid JSON: {error}. {advice}") from None
+
+
 def _read(path: Path) -> Record:
     advice = "Delete it to run its cell again."
 
-    try:
-        record = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"The record {path} is not valid JSON: {error}. {advice}") from None
+    record = _read_json(path, advice)
 
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
         raise ValueError(f"{path} is not a record of cgmmd. Move it out of the folder of records.")

@@ -16,6 +16,8 @@ __all__ = ["Exam", "HeldOut", "Trial"]
 
 HELD_OUT_PAIRS, SMOKE_SIZE = 2000, 200
 DRAWS_PER_PAIR = 19  # they cut the line into 20 equally likely parts
+HELD_OUT_IMAGES, SMOKE_IMAGES = 1000, 8
+MANY_DRAWS_IMAGES, MANY_DRAWS_VALUES = 256, 2**21  # larger images are fewer, to fit in memory
 
 
 class Exam(NamedTuple):
@@ -40,7 +42,12 @@ class Exam(NamedTuple):
         if quick and reference is not None:
             reference = Reference(reference.observations, reference.draws[:, :SMOKE_SIZE])
 
-        x, y = task.pairs(SMOKE_SIZE if quick else HELD_OUT_PAIRS, seed, "held out")
+        if task.pixel_range is None:
+            count = SMOKE_SIZE if quick else HELD_OUT_PAIRS
+        else:
+            count = SMOKE_IMAGES if quick else HELD_OUT_IMAGES
+
+        x, y = task.pairs(min(count, task.available("held out") or count), seed, "held out")
 
         return cls(x, y, reference, quick)
 
@@ -86,9 +93,26 @@ class Trial:
         ])  # fmt: skip
 
     @cached_property
+    def one_draw(self) -> Tensor:
+        r"""One draw at each held-out condition, in the task's own units."""
+
+        return self.samplers[0].sample(self.exam.x, 1, derive_seed(self.seed, "one draw"))[:, 0]
+
+    @cached_property
+    def many_draws(self) -> Tensor:
+        r"""19 draws at each held-out condition or, of images, at the first few hundred."""
+
+        x = self.exam.x
+
+        if self.task.pixel_range is not None:
+            x = x[: min(MANY_DRAWS_IMAGES, MANY_DRAWS_VALUES // self.exam.y[0].numel())]
+
+        return self.samplers[0].sample(x, DRAWS_PER_PAIR, derive_seed(self.seed, "held out"))
+
+    @cached_property
     def held_out(self) -> HeldOut:
-        x, y, units = self.exam.x, self.exam.y, self.task.units
-        draws = self.samplers[0].sample(x, DRAWS_PER_PAIR, derive_seed(self.seed, "held out"))
+        draws, units = self.many_draws, self.task.units
+        x, y = self.exam.x[: len(draws)], self.exam.y[: len(draws)]
 
         return HeldOut(
             units.x.encode(x.flatten(1)),

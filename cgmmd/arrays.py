@@ -17,9 +17,17 @@ __all__ = [
     "in_column_order",
 ]
 
+COMPACT = ("uint8", "float16", "torch.uint8", "torch.float16")
 
-def as_tensor(values: Any, name: str) -> Tensor:
-    r"""Returns numbers as a float32 tensor where that loses nothing, else as a float64 one."""
+
+def as_tensor(values: Any, name: str, compact: bool = False) -> Tensor:
+    r"""Returns numbers as a float32 tensor where that loses nothing, else as a float64 one.
+
+    With `compact`, images of uint8 or float16 keep their type.
+    """
+
+    if compact and getattr(values, "ndim", 0) == 4 and str(values.dtype) in COMPACT:
+        return values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
 
     if isinstance(values, Tensor):
         if values.is_complex():
@@ -60,13 +68,13 @@ def in_column_order(values: Any, names: list[str] | None) -> Any:
     return np.asarray(values)[..., [given.index(name) for name in names]]
 
 
-def as_rows(values: Any, name: str) -> Tensor:
+def as_rows(values: Any, name: str, compact: bool = False) -> Tensor:
     r"""Returns a non-empty, finite array of rows as a tensor."""
 
     if values is None:
         raise ValueError(f"{name} is None, but must be an array.")
 
-    rows = as_tensor(values, name)
+    rows = as_tensor(values, name, compact)
 
     if rows.ndim == 0:
         raise ValueError(f"{name} is a single number, but must have one row for each pair.")
@@ -81,6 +89,9 @@ def check_finite(rows: Tensor, name: str) -> None:
 
     if rows.numel() == 0:
         raise ValueError(f"{name} is empty: its shape is {tuple(rows.shape)}.")
+
+    if not rows.is_floating_point():
+        return
 
     # A finite sum settles it at once. Any other may only have overflowed.
     if not math.isfinite(rows.detach().sum()) and not (finite := rows.isfinite()).all():

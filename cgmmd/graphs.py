@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from cgmmd.images import Rows
 from cgmmd.neighbors import nearest_neighbors
 
 __all__ = ["Edges", "Graph", "batch_graph", "discrete_graph", "global_graph"]
@@ -30,7 +31,7 @@ class Edges(NamedTuple):
 Graph = Callable[[Tensor], Edges]
 
 
-def batch_graph(x: Tensor, k: int) -> Graph:
+def batch_graph(x: Rows, k: int) -> Graph:
     r"""Joins each row to its :math:`k` nearest within the batch (Algorithm 1)."""
 
     def edges(rows: Tensor) -> Edges:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Literal
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 __all__ = [
@@ -21,14 +22,18 @@ __all__ = [
     "logarithmic",
     "make_kernel",
     "median_distance",
+    "patchwise",
     "rational_quadratic",
     "weighted_sum",
 ]
 
 Kernel = Callable[[Tensor, Tensor], Tensor]
-KernelName = Literal["gaussian", "laplace", "rational_quadratic", "distance", "log", "fourier"]
+KernelName = Literal[
+    "gaussian", "laplace", "rational_quadratic", "distance", "log", "fourier", "patches"
+]
 
 MEDIAN_ROWS = 1000
+EDGE_WEIGHT, LOG_WEIGHT, SMOOTHING = 4.0, 0.3, 1e-5
 
 
 def gaussian(a: Tensor, b: Tensor, bandwidth: float = 1.0) -> Tensor:
@@ -65,6 +70,33 @@ def logarithmic(a: Tensor, b: Tensor, bandwidth: float = 1.0) -> Tensor:
     return -0.5 * torch.log(_squared_distance(a, b) + bandwidth**2)
 
 
+def patchwise(a: Tensor, b: Tensor, shape: Sequence[int], bandwidth: float = 1.0) -> Tensor:
+    r"""Returns :math:`-(r + \overline{r_4} + \overline{r_{16}} + 4 \overline{e_4}
+    + 0.3 \, \overline{\log(r_4^2 + h^2)})` for flat images of shape :math:`(C, H, W)`.
+
+    Here :math:`r` is the root mean square of :math:`a - b`, :math:`r_s` is that within one
+    patch of side :math:`s`, and a bar is the mean over patches. :math:`e_4` is :math:`r_4` after
+    each pixel has lost the mean of the 3 × 3 around it. The first term tells any two laws apart,
+    but among so many pixels it hardly sees speckle or blur, which the others do.
+    """
+
+    def pooled(squares: Tensor, side: int) -> Tensor:
+        return F.avg_pool2d(squares, [min(side, n) for n in squares.shape[2:]], ceil_mode=True)
+
+    def mean_root(squares: Tensor) -> Tensor:
+        return (squares + SMOOTHING).sqrt().mean(dim=(1, 2, 3))
+
+    flat = a - b
+    difference = flat.reshape(-1, *shape)
+    edges = difference - F.avg_pool2d(F.pad(difference, (1, 1, 1, 1)), 3, stride=1)
+    fine, edges = (pooled(t.square().mean(dim=1, keepdim=True), 4) for t in (difference, edges))
+
+    total = sum(map(mean_root, (fine, pooled(fine, 4), fine.mean(dim=(2, 3), keepdim=True))))
+    logarithms = (fine + bandwidth**2).log().mean(dim=(1, 2, 3))
+
+    return -(total + EDGE_WEIGHT * mean_root(edges) + LOG_WEIGHT * logarithms).view(flat.shape[:-1])
+
+
 class FourierFeatures:
     r"""Approximates the Gaussian kernel by :math:`\frac{1}{F} \sum_f \cos(\omega_f^T (a - b))`.
 
@@ -89,7 +121,11 @@ def weighted_sum(kernels: Sequence[Kernel], weights: Sequence[float]) -> Kernel:
 
 
 def make_kernel(
-    name: KernelName, bandwidth: float | Literal["sqrt_p", "median"], y: Tensor, features: int
+    name: KernelName,
+    bandwidth: float | Literal["sqrt_p", "median"],
+    y: Tensor,
+    features: int,
+    shape: Sequence[int] = (),
 ) -> Kernel:
     r"""Returns a kernel by name, for targets with shape :math:`(N, p)`.
 
@@ -98,6 +134,7 @@ def make_kernel(
         bandwidth: A number, `"sqrt_p"` for :math:`\sqrt{p}`, or `"median"`.
         y: The targets.
         features: The number of random features of the kernel `"fourier"`.
+        shape: The shape of one target, which the kernel `"patches"` needs.
     """
 
     if isinstance(bandwidth, str):
@@ -105,6 +142,10 @@ def make_kernel(
 
     if name == "fourier":
         return FourierFeatures(y.new_empty(y.shape[1], features).normal_() / bandwidth)
+    if name == "patches":
+        if len(shape) != 3:
+            raise ValueError("kernel='patches' needs y to be images, with the shape (N, C, H, W).")
+        return partial(patchwise, shape=shape, bandwidth=bandwidth)
 
     return partial(_RADIAL[name], bandwidth=bandwidth)
 

@@ -10,8 +10,10 @@ from torch import Tensor, nn
 
 from cgmmd.arrays import as_rows, check_lengths
 from cgmmd.discrepancy import edge_terms, self_pair_terms
+from cgmmd.embedding import resnet_embedding
 from cgmmd.generators import Generator, JoinedGenerator, UserGenerator
 from cgmmd.graphs import Edges, Graph, batch_graph, discrete_graph, global_graph
+from cgmmd.images import Rows, image_budget, is_image, sample_of
 from cgmmd.kernels import make_kernel, weighted_sum
 from cgmmd.location_scale import LocationScaleGenerator
 from cgmmd.method_options import CGMMDOptions, PaperOptions
@@ -19,11 +21,13 @@ from cgmmd.mixture import MixtureGenerator
 from cgmmd.networks import MLP, ResidualMLP
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Absent
+from cgmmd.paper_networks import ConvolutionalGenerator
+from cgmmd.patch_networks import image_generator
 from cgmmd.training import Objective
 
 __all__ = ["CGMMD", "PaperCGMMD"]
 
-VALIDATION_DRAWS = 8
+VALIDATION_DRAWS, IMAGE_VALIDATION_DRAWS = 8, 3
 FIRST_STEPS = 200  # enough to settle on the bulk of a law, and so to show what that misses
 
 
@@ -47,6 +51,26 @@ class CGMMD(NeuralSampler):
     options: CGMMDOptions
     network: Generator
 
+    def _image_options(self) -> dict[str, Any]:
+        options = {
+            **image_budget(self.preset, self.image_shape or (), self.n_train, steps=8000),
+            "generator": "patches",
+            "width": 96 if self.preset == "full" else 48,
+            "depth": 3,
+            "learning_rate": 4e-3,
+        }
+
+        if is_image(self.y_shape):
+            options["draws"] = 2
+
+            if "kernel" not in self._chosen:
+                options |= {"kernel": "patches", "bandwidth": 0.18}
+
+        return options
+
+    def _reads_batches(self) -> bool:
+        return self.options.generator not in ("location_scale", "mixture")
+
     def _build(self) -> Generator:
         o, d, p, walls = self.options, self.x_features, self.y_features, self.support.walls_if_any
         m = o.noise_features or p + 2
@@ -55,6 +79,10 @@ class CGMMD(NeuralSampler):
             o.generator()
         if isinstance(o.generator, nn.Module):
             return UserGenerator(o.generator, m, self.x_shape or (1,), p)
+        if o.generator == "patches":
+            return image_generator(self.x_shape or (1,), self._standard_bounds, o.width, o.depth)
+        if o.generator == "convolutional":
+            return ConvolutionalGenerator(self.x_shape or (1,), self._standard_bounds, o.width)
         if o.generator == "mixture":
             return MixtureGenerator(d, p, o.width, o.depth, o.components, walls)
         if o.generator == "location_scale":
@@ -66,11 +94,13 @@ class CGMMD(NeuralSampler):
 
         return JoinedGenerator(kind(m + d, p, o.width, o.depth), m)
 
-    def _learn(self, x: Tensor, y: Tensor, held_out: tuple[Tensor, Tensor] | None) -> None:
+    def _learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
         o = self.options
 
-        terms = o.kernel_terms()
-        kernels = [make_kernel(name, h, y, o.fourier_features) for name, h, _ in terms]
+        terms, targets = o.kernel_terms(), sample_of(y)[0]
+        kernels = [
+            make_kernel(name, h, targets, o.fourier_features, self.y_shape) for name, h, _ in terms
+        ]
         self._kernel = weighted_sum(kernels, [weight for *_, weight in terms])
 
         graph = None if o.graph == "self" else self._graph(x)
@@ -93,13 +123,14 @@ class CGMMD(NeuralSampler):
 
         if isinstance(self.network, LocationScaleGenerator) and first_steps:
             train(first_steps, "first steps")
-            self.network.branch_out(x, y)
+            self.network.branch_out(x[:], y[:])
             train(o.steps - first_steps, "training")
         else:
             train(o.steps, "training")
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
-        noise = self._noise(len(x), VALIDATION_DRAWS * self.network.branches)
+        draws = IMAGE_VALIDATION_DRAWS if is_image(self.y_shape) else VALIDATION_DRAWS
+        noise = self._noise(len(x), draws * self.network.branches)
 
         return self._discrepancy(noise, x, y, None)
 
@@ -149,20 +180,22 @@ class CGMMD(NeuralSampler):
 
         return noise.normal_()
 
-    def _graph(self, x: Tensor) -> Graph:
+    def _graph(self, x: Rows) -> Graph:
         o = self.options
 
-        if o.embedding is not None:
+        if isinstance(o.embedding, str):
+            x = resnet_embedding(x, self.x_shape or ())
+        elif o.embedding is not None:
             with torch.no_grad():
-                embedded = as_rows(o.embedding(self._given_x(x)), "The embedding of x")
+                embedded = as_rows(o.embedding(self._given_x(x[:])), "The embedding of x")
 
-            check_lengths(x=x, embedding=embedded)
+            check_lengths(x=x[:], embedding=embedded)
             x = embedded.to(x.device).reshape(len(x), -1)
 
         if o.graph == "global":
-            return global_graph(x, o.k, o.search == "approximate")
+            return global_graph(x[:], o.k, o.search == "approximate")
 
-        return batch_graph(x, o.k) if o.graph == "batch" else discrete_graph(x)
+        return batch_graph(x, o.k) if o.graph == "batch" else discrete_graph(x[:])
 
 
 class PaperCGMMD(CGMMD):
@@ -174,6 +207,18 @@ class PaperCGMMD(CGMMD):
     }
 
     options: PaperOptions
+
+    def _image_options(self) -> dict[str, Any]:
+        if not is_image(self.y_shape):
+            return {}
+        if self.preset != "cpu":
+            smoke = {"steps": 2, "batch_size": 50} if self.preset == "smoke" else {}
+            return {"generator": "convolutional", **smoke}
+
+        # The batch is the paper's at any size, so larger images get fewer steps.
+        steps = min(3000, max(200, 3000 * 28 * 28 // self.y_features))
+
+        return {"generator": "convolutional", "steps": steps, "validate_every": 20}
 
 
 def _through_choices(terms: Tensor, *log_chances: Tensor) -> Tensor:

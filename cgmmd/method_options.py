@@ -16,7 +16,8 @@ __all__ = ["CGMMDOptions", "PaperOptions"]
 Bandwidth = Positive | Literal["sqrt_p", "median"]
 Bandwidths = Bandwidth | Annotated[tuple[Bandwidth, ...], Field(min_length=1)]
 KernelNames = KernelName | Annotated[tuple[KernelName, ...], Field(min_length=1)]
-GeneratorChoice = Literal["location_scale", "mlp", "residual", "mixture"] | nn.Module | Absent
+GeneratorName = Literal["location_scale", "mlp", "residual", "mixture", "patches", "convolutional"]
+GeneratorChoice = GeneratorName | nn.Module | Absent
 GraphName = Literal["self", "batch", "global", "discrete"]
 
 
@@ -25,8 +26,9 @@ class CGMMDOptions(TrainingOptions):
     r"""The options of :class:`cgmmd.CGMMD`, besides those of the training loop.
 
     Arguments:
-        generator: `"location_scale"`, the paper's `"mlp"`, `"residual"` or `"mixture"`, or a
-            module with `forward(noise, x)`.
+        generator: `"location_scale"`, the paper's `"mlp"`, `"residual"` or `"mixture"`; for
+            images, `"patches"` or the paper's `"convolutional"`; or a module with
+            `forward(noise, x)`.
         width: The width of the hidden layers.
         depth: The number of hidden layers, or of residual blocks.
         components: The components of the mixture, or the most branches of `"location_scale"`.
@@ -39,7 +41,7 @@ class CGMMDOptions(TrainingOptions):
         k: The number of neighbours.
         search: Whether the global graph comes from an `"exact"` or an `"approximate"` search.
         embedding: A function of a tensor x, in the user's units, in whose values neighbours are
-            found. Without it, they are found in standard units.
+            found, or `"resnet18"` for images. Without it, they are found in standard units.
         kernel: A kernel's name, or several names for a sum.
         bandwidth: A number in standard units, `"sqrt_p"` or `"median"`, or several for a sum.
         kernel_weights: The weights of a sum.
@@ -58,7 +60,7 @@ class CGMMDOptions(TrainingOptions):
     graph: GraphName = "self"
     k: Count = 5
     search: Literal["exact", "approximate"] = "exact"
-    embedding: Callable[[Any], Any] | None = None
+    embedding: Callable[[Any], Any] | Literal["resnet18"] | None = None
     kernel: KernelNames = "log"
     bandwidth: Bandwidths = 0.03
     kernel_weights: Positive | Annotated[tuple[Positive, ...], Field(min_length=1)] = 1.0
@@ -82,6 +84,10 @@ class CGMMDOptions(TrainingOptions):
             raise ValueError("search='approximate' builds one large graph: set graph='global' too.")
         if self.generator == "mixture" and (self.noise != "gaussian" or self.noise_features):
             raise ValueError("The mixture makes its own Gaussian noise: leave the noise options.")
+        if self.generator in ("patches", "convolutional") and self.noise_features:
+            raise ValueError(
+                "The generators for images size their own noise: leave noise_features."
+            )
 
         self.kernel_terms()
 

@@ -30,6 +30,7 @@ class MixtureGenerator(Generator, ClosedForm):
         depth: Its number of residual blocks.
         components: The number :math:`K` of components.
         walls: The lower and upper walls with shape :math:`(2, p)`, if there are any.
+        diagonal: Whether :math:`A` is zero, for targets that are too many to relate in pairs.
     """
 
     walls: Tensor | None
@@ -46,11 +47,13 @@ class MixtureGenerator(Generator, ClosedForm):
         depth: int,
         components: int,
         walls: Tensor | None = None,
+        diagonal: bool = False,
     ) -> None:
         super().__init__()
 
-        p = y_features
-        self.noise_features, self.sizes = p + 1, (1, p, p, p * (p - 1) // 2)
+        p, self.diagonal = y_features, diagonal
+        below = torch.tril_indices(0 if diagonal else p, p, -1)
+        self.noise_features, self.sizes = p + 1, (1, p, p, below.shape[1])
 
         self.start = LeastSquares(x_features, p)
         self.encoder = zeroed(
@@ -58,13 +61,13 @@ class MixtureGenerator(Generator, ClosedForm):
         )
 
         self.register_buffer("walls", walls, persistent=False)
-        self.register_buffer("below", torch.tril_indices(p, p, -1), persistent=False)
+        self.register_buffer("below", below, persistent=False)
         self.register_buffer("offsets", torch.randn(components, p) * 0.3 / math.sqrt(p))
         self.register_buffer("start_slopes", torch.zeros(self.sizes[-1]))
         self.register_buffer("start_scale", torch.ones(p))
 
     def start_from(self, x: Tensor, y: Tensor) -> None:
-        factor = self.start.correlation
+        factor = torch.eye(y.shape[1]).to(y) if self.diagonal else self.start.correlation
         self.start_slopes.copy_(-(factor / factor.diagonal()).inverse()[*self.below])
         self.start_scale.copy_(self.start.scale * factor.diagonal())
         self.offsets.copy_(self.offsets @ factor.T)
@@ -81,18 +84,22 @@ class MixtureGenerator(Generator, ClosedForm):
         chosen = torch.searchsorted(thresholds, torch.special.ndtr(noise[..., -1]))
         mean, scale, slopes = (t.take_along_dim(chosen[..., None], dim=1) for t in parameters)
 
+        def draw(center: Tensor, i: int | slice) -> Tensor:
+            if self.walls is None:
+                return center + scale[..., i] * noise[..., i]
+
+            law = TruncatedNormal.between(center, scale[..., i], self.walls[:, i])
+
+            return law.transport(noise[..., i])
+
+        if self.diagonal:
+            return draw(mean, slice(mean.shape[-1])), log_weight.gather(1, chosen)
+
         z = noise[..., :0]
 
         for i, row in enumerate(slopes.split(list(range(mean.shape[-1])), dim=-1)):
             center = mean[..., i] + (row * (z - mean[..., :i])).sum(dim=-1)
-
-            if self.walls is None:
-                target = center + scale[..., i] * noise[..., i]
-            else:
-                law = TruncatedNormal.between(center, scale[..., i], self.walls[:, i])
-                target = law.transport(noise[..., i])
-
-            z = torch.cat((z, target[..., None]), dim=-1)
+            z = torch.cat((z, draw(center, i)[..., None]), dim=-1)
 
         return z, log_weight.gather(1, chosen)
 

@@ -4,7 +4,7 @@ import os
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from math import isfinite, prod
+from math import isfinite
 from typing import Any, ClassVar, Self
 
 import torch
@@ -12,36 +12,35 @@ from torch import Tensor, nn
 
 from cgmmd.arrays import (
     as_rows,
-    as_tensor,
-    check_finite,
     check_lengths,
     column_names,
-    in_column_order,
 )
 from cgmmd.checkpoint import Checkpoint
 from cgmmd.devices import clock, in_float32, resolve_device
 from cgmmd.files import digest
+from cgmmd.images import OutOfReach, Pixels, Shape, is_image
 from cgmmd.names import PRESETS, check_name
 from cgmmd.options import Absent, Count, Options, checked, is_plain, options_for
 from cgmmd.randomness import derive_seed, seeded, seeded_torch
 from cgmmd.saving import save
 from cgmmd.scaling import Scaler
-from cgmmd.support import Support
+from cgmmd.units import PairUnits
 
 __all__ = ["Sampler"]
 
 CHUNK_SIZE = 4096
+CHUNK_VALUES = {"cpu": 2**17, "cuda": 2**21}  # of images, whose networks are far wider
 MAX_REDRAWS = 40
-MAX_CONDITION = 1e4  # in standard units, where networks are still far from overflow
 
 
-class Sampler(ABC):
+class Sampler(PairUnits, ABC):
     r"""A method that learns the law of :math:`Y \mid X` from pairs, and draws from it.
 
     This class checks, scales, seeds, bounds, chunks and saves. A subclass writes
     :meth:`_train` and :meth:`_draw`, which see float32 matrices in standard units on
     `self.device`, and may use the global random generators. To be saved, it also writes
-    :meth:`_build`, and keeps all that it learns in `self.network`.
+    :meth:`_build`, and keeps all that it learns in `self.network`. Images come flat, and
+    `self.x_shape` and `self.y_shape` hold their shapes.
 
     Arguments:
         seed: The seed of training, and of draws that are given none. `None` picks one.
@@ -55,6 +54,7 @@ class Sampler(ABC):
         needs: The options that only a task can fill in, such as `"simulator"`.
         exempt: The quality checks of :mod:`cgmmd.testing` that cannot apply, with reasons.
         draws_with_torch: Whether :meth:`_draw` uses no other random generator, which saves time.
+        image_limit: The most values in an image that it can take, and why.
         network_calls: The passes through a network that one draw takes.
     """
 
@@ -63,10 +63,12 @@ class Sampler(ABC):
     needs: ClassVar[tuple[str, ...]] = ()
     exempt: ClassVar[Mapping[str, str]] = {}
     draws_with_torch: ClassVar[bool] = False
+    image_limit: ClassVar[tuple[int, str] | None] = None
 
     options: Options
     network: nn.Module
     network_calls: float = 1
+    _borrowed_seconds = 0.0  # of an earlier fit that this one builds on
 
     def __init__(
         self,
@@ -80,7 +82,8 @@ class Sampler(ABC):
 
         self.seed = secrets.randbits(63) if seed is None else checked(seed, int, "seed")
         self.device = resolve_device(device)
-        self.options = options_for(type(self), {**self.presets.get(preset, {}), **options})
+        self.preset, self._chosen = preset, options
+        self.options = self._options_over({})
         self.fitted = False
 
     @abstractmethod
@@ -96,17 +99,25 @@ class Sampler(ABC):
 
         raise NotImplementedError(f"{type(self).__name__} cannot be saved: it has no _build.")
 
+    def _image_options(self) -> dict[str, Any]:
+        r"""Returns the defaults that differ when x or y are images, given their shapes."""
+
+        return {}
+
+    def _reads_batches(self) -> bool:
+        r"""Tells whether :meth:`_train` takes images as :class:`cgmmd.images.Pixels`."""
+
+        return False
+
+    @classmethod
+    def teacher_of(cls, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]] | None:
+        r"""Returns the name and the options of a method whose fit the option `teacher` takes."""
+
+        return None
+
     @classmethod
     def can_save(cls) -> bool:
         return cls._build is not Sampler._build
-
-    @property
-    def x_features(self) -> int:
-        return prod(self.x_shape or ())
-
-    @property
-    def y_features(self) -> int:
-        return prod(self.y_shape)
 
     @property
     def parameter_count(self) -> int:
@@ -127,14 +138,14 @@ class Sampler(ABC):
 
         Arguments:
             x: The conditions, with shape :math:`(N, *)`, or `None` for a law without any.
-            y: The targets, with shape :math:`(N, *)`.
+            y: The targets, with shape :math:`(N, *)`. Images have the shape :math:`(N, C, H, W)`.
             bounds: The support of y as `(low, high)`: numbers, arrays or `None`.
             checkpoint: A file through which a stopped training resumes. It is removed at the end.
             progress: Whether to show progress on the standard error stream.
         """
 
-        given_tensors, y = isinstance(y, Tensor), as_rows(y, "y").detach()
-        x_names, x = column_names(x), None if x is None else as_rows(x, "x").detach()
+        given_tensors, y = isinstance(y, Tensor), as_rows(y, "y", compact=True).detach()
+        x_names, x = column_names(x), None if x is None else as_rows(x, "x", compact=True).detach()
 
         if x is not None:
             check_lengths(x=x, y=y)
@@ -153,20 +164,28 @@ class Sampler(ABC):
                 torch.enable_grad(),
             ):
                 x, y = self._learn_units(x, y.to(self.device), bounds)
-                identity = type(self).__name__, self.seed, self._plain_options(), self.support.walls
+                self.options = self._options_over(self._image_options() if self.image_shape else {})
+
+                identity = type(self).__name__, self.seed, self._plain_options()
+                data = x, y, self.x_shape, self.y_shape, self.support.bounds
                 self.checkpoint = Checkpoint(
-                    checkpoint, digest(identity, x, y) if checkpoint else ""
+                    checkpoint, digest(identity, data) if checkpoint else ""
                 )
 
+                x = self._encode_rows(x, self.x_shape, self.x_scaler)
+                y = self._encode_rows(y, self.y_shape, self.y_scaler)
+
                 # A constant has no density. Noise stands in for it, and decodes to the constant.
-                constant = self.y_scaler.constant
-                y[:, constant] = torch.randn_like(y[:, constant])
+                if isinstance(y, Tensor):
+                    y[:, self.y_scaler.constant] = torch.randn_like(y[:, self.y_scaler.constant])
+
                 self._train(x, y)
         except BaseException:
             self.__dict__ = before
             raise
 
-        self.fit_seconds = clock(self.device) - start + self.checkpoint.earlier_seconds
+        earlier = self.checkpoint.earlier_seconds + self._borrowed_seconds
+        self.fit_seconds = clock(self.device) - start + earlier
         self._fitted_on_tensors = given_tensors
         self.checkpoint.discard()
         self._finish(stream=0)
@@ -174,7 +193,7 @@ class Sampler(ABC):
         return self
 
     def sample(
-        self, x: Any = None, n: int = 1, seed: int | None = None, *, chunk_size: int = CHUNK_SIZE
+        self, x: Any = None, n: int = 1, seed: int | None = None, *, chunk_size: int | None = None
     ) -> Any:
         r"""Draws targets for each condition.
 
@@ -182,7 +201,7 @@ class Sampler(ABC):
             x: The conditions, with shape :math:`(B, *)`, or a single one with shape :math:`(*)`.
             n: The number of draws for each condition.
             seed: The seed of these draws. `None` advances the sampler's own stream.
-            chunk_size: The most draws to make at once.
+            chunk_size: The most draws to make at once: by default 4,096, or fewer images.
 
         Returns:
             The draws, with shape `(B, n, *y.shape[1:])`: a tensor on the device of x if x is a
@@ -192,7 +211,8 @@ class Sampler(ABC):
 
         self._check_fitted("sample")
 
-        n, chunk_size = checked(n, Count, "number of draws n"), checked(chunk_size, Count, "chunk")
+        n = checked(n, Count, "number of draws n")
+        chunk_size = self._chunk_size if chunk_size is None else checked(chunk_size, Count, "chunk")
         query = self._encode_query(x)
 
         if seed is None:
@@ -231,46 +251,32 @@ class Sampler(ABC):
 
         save(self, path)
 
-    def _learn_units(self, x: Tensor | None, y: Tensor, bounds: Any) -> tuple[Tensor, Tensor]:
-        r"""Notes the shapes, scales and bounds, and returns matrices in standard units."""
+    def _options_over(self, defaults: Mapping[str, Any]) -> Options:
+        preset = self.presets.get(self.preset, {})
 
-        self.n_train = len(y)
-        self.x_shape: tuple[int, ...] | None = None if x is None else tuple(x.shape[1:])
-        self.y_shape: tuple[int, ...] = tuple(y.shape[1:])
+        return options_for(type(self), {**preset, **defaults, **self._chosen})
 
-        flat_x = y.new_zeros(len(y), 1) if x is None else x.to(y.device).reshape(len(y), -1)
-        flat_y = y.reshape(len(y), -1)
-
-        self._x_dtype = flat_x.dtype
-        self.x_scaler, self.y_scaler = Scaler.fit(flat_x), Scaler.fit(flat_y)
-        self.support = Support.fit(bounds, y, self.y_scaler)
-
-        return self.x_scaler.encode(flat_x), self.y_scaler.encode(flat_y)
-
-    def _encode_query(self, x: Any) -> Tensor:
-        if self.x_shape is None:
-            if x is not None:
-                raise ValueError("This sampler was fitted without x: call sample(n=...).")
-            return self.support.walls.new_zeros(1, 1)
-        if x is None:
-            raise ValueError("This sampler was fitted with conditions, so sample needs x.")
-
-        query = as_tensor(in_column_order(x, self.x_names), "x").detach()
-        shape = tuple(query.shape)
-
-        if self.x_features == 1 and prod(shape[1:]) == 1:
-            query = query.reshape(-1, 1)
-        elif shape[1:] == self.x_shape or shape == self.x_shape:
-            query = query.reshape(-1, self.x_features)
-        elif query.numel() > 0:
-            raise ValueError(
-                f"x has the wrong width: its shape is {shape}, but the sampler was fitted on rows "
-                f"of shape {self.x_shape or (1,)}."
+    def _encode_rows(self, rows: Tensor, shape: Shape | None, scaler: Scaler) -> Any:
+        if not is_image(shape):
+            return scaler.encode(rows)
+        if self._reads_batches():
+            return Pixels(rows, scaler, torch.arange(len(rows), device=rows.device))
+        if self.image_limit and rows.shape[1] > self.image_limit[0]:
+            raise OutOfReach(
+                f"{type(self).__name__} takes images of at most {self.image_limit[0]:,} values, "
+                f"but these have {rows.shape[1]:,}. {self.image_limit[1]}"
             )
 
-        check_finite(query, "x")
+        return torch.cat([scaler.encode(part) for part in rows.split(self._chunk_size)])
 
-        return self.x_scaler.encode(query.to(self.device)).clamp_(-MAX_CONDITION, MAX_CONDITION)
+    @property
+    def _chunk_size(self) -> int:
+        if self.image_shape is None:
+            return CHUNK_SIZE
+
+        values = max(self.x_features, self.y_features)
+
+        return min(CHUNK_SIZE, 1 + CHUNK_VALUES[self.device.type] // values)
 
     def _draw_within_walls(self, x: Tensor, n: int) -> Tensor:
         r"""Draws again what lies beyond a wall, a limited number of times."""
@@ -313,16 +319,6 @@ class Sampler(ABC):
             raise ValueError(f"{type(self).__name__} needs the option {name!r}, from the task.")
 
         return value() if isinstance(value, Absent) else value
-
-    def _given_x(self, x: Tensor) -> Tensor:
-        r"""Returns conditions as a user's function expects them: units, shape, type, the CPU."""
-
-        return self.x_scaler.decode(x).to("cpu", self._x_dtype).view(-1, *self.x_shape or ())
-
-    def _given_y(self, y: Tensor) -> Tensor:
-        dtype = self.support.bounds.dtype
-
-        return self.y_scaler.decode(y).to("cpu", dtype).view(-1, *self.y_shape)
 
     def _plain_options(self) -> dict[str, Any]:
         return {name: v for name, v in self.options.as_dict().items() if is_plain(v)}

@@ -1,6 +1,6 @@
 r"""The map between a user's units and the standard units that methods work in."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Self
 
@@ -11,7 +11,7 @@ __all__ = ["Scaler"]
 
 FENCE = 30.0  # in interdecile ranges from the median: rows beyond it do not set the scale
 TAIL = 8.0  # in standard units: values beyond it are compressed
-SCALE_ROWS = 100_000
+SCALE_ROWS, SCALE_VALUES = 100_000, 2**21
 
 
 @dataclass
@@ -56,6 +56,19 @@ class Scaler:
         furthest = torch.maximum(most - center, center - least) / scale
 
         return cls(center, scale, (furthest - TAIL).where(scale > 0, 0).clamp(min=0))
+
+    @classmethod
+    def fit_channels(cls, images: Tensor) -> Self:
+        r"""Learns one map for each channel of :math:`(N, C, H, W)`, to apply to flat images.
+
+        Maps of single pixels would blow up those that are nearly always background.
+        """
+
+        extremes = torch.stack((images.amin(dim=(0, 2, 3)), images.amax(dim=(0, 2, 3))))
+        some = images[:: 1 + images.numel() // SCALE_VALUES].movedim(1, -1).flatten(0, 2)
+        channels = astuple(cls.fit(torch.cat((some, extremes))))
+
+        return cls(*(values.repeat_interleave(images[0, 0].numel()) for values in channels))
 
     @cached_property
     def constant(self) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from cgmmd.arrays import as_tensor, describe_rows
+from cgmmd.images import is_image
 from cgmmd.scaling import Scaler
 from cgmmd.truncation import TruncatedNormal
 
@@ -21,6 +22,9 @@ class Support:
 
     Where the data pile up on a bound, as amounts do on zero, a draw beyond it belongs on it.
     Any other bound is a wall, which cuts the law off: a draw beyond it is drawn again.
+
+    Images have no walls, since some pixel of every draw would pass one. Where their bounds are
+    not stated, the least and the largest value are bounds if the pixels pile up on them.
 
     Arguments:
         bounds: All bounds, in the user's units and type.
@@ -37,27 +41,36 @@ class Support:
         Each side is a number, an array with the shape of one target, or `None` for no bound.
         """
 
+        if bounds is None and is_image(y.shape[1:]):
+            some = y[:: 1 + len(y) // 1000]
+            bounds = [end if _piles_up(some.flatten(), end) else None for end in y.aminmax()]
+
+        dtype = torch.promote_types(y.dtype, torch.float32)
+
         try:
             low, high = (None, None) if bounds is None else bounds
             sides = (-inf if low is None else low, inf if high is None else high)
-            box = torch.stack([as_tensor(s, "bounds").to(y).expand_as(y[:1]) for s in sides])
+            box = torch.stack(
+                [as_tensor(s, "bounds").to(y.device, dtype).expand_as(y[:1]) for s in sides]
+            )
         except (TypeError, ValueError, RuntimeError):
             raise ValueError(
                 "bounds must be (low, high), each None, a number or an array with the shape "
                 f"{tuple(y.shape[1:])} of one target, not {bounds!r}."
             ) from None
 
-        box, y = box.reshape(2, -1), y.reshape(len(y), -1)
+        box, y, of_images = box.reshape(2, -1), y.reshape(len(y), -1), is_image(y.shape[1:])
 
         if not (box[0] <= box[1]).all():
             raise ValueError(f"bounds must be (low, high) with low <= high, not {bounds!r}.")
-        if (outside := (y < box[0]) | (y > box[1])).any():
+        if (y.amin(dim=0) < box[0]).any() or (y.amax(dim=0) > box[1]).any():
+            outside = (y < box[0]) | (y > box[1])
             raise ValueError(f"y lies outside its bounds in {describe_rows(outside)}.")
 
-        piled = torch.stack([(y == side).sum(dim=0) > max(1, len(y) // 1000) for side in box])
+        piled = of_images or torch.stack([_piles_up(y, side) for side in box])
         no_wall = torch.tensor([[-inf], [inf]], device=y.device)
 
-        return cls(box, torch.where(piled | scaler.constant, no_wall, scaler.encode(box)))
+        return cls(box, torch.where(scaler.constant | piled, no_wall, scaler.encode(box)))
 
     @cached_property
     def is_bounded(self) -> bool:
@@ -91,3 +104,7 @@ class Support:
         r"""Marks the draws to reject, from shape :math:`(*, D)` to :math:`(*)`."""
 
         return ((u < self.walls[0]) | (u > self.walls[1])).any(dim=-1)
+
+
+def _piles_up(rows: Tensor, value: Tensor) -> Tensor:
+    return (rows == value).sum(dim=0) > max(1, len(rows) // 1000)

@@ -1,7 +1,8 @@
 r"""The catalogue of metrics. It loads without torch, so that reports can read it.
 
 Each module named here has a function `measure(trial)`. It returns numbers, which are scores,
-and other plain values, which are details. It returns nothing where it does not apply.
+and other plain values or PNG bytes, which are details. Where it does not apply, it returns
+nothing.
 """
 
 from typing import Literal, NamedTuple
@@ -16,12 +17,14 @@ class Metric(NamedTuple):
         best: The best value, or the direction in which values are better.
         is_cost: Whether it measures a cost, and not the quality of draws.
         resolution: The difference below which one run cannot tell two methods apart.
+        decimals: The decimals that tables show. A cost has three significant digits instead.
     """
 
     module: str
     best: float | Literal["lower", "higher"]
     is_cost: bool = False
     resolution: float = 0.0
+    decimals: int = 4
 
     def shortfall(self, value: float) -> float:
         r"""Returns a number that is lower for a better value."""
@@ -35,6 +38,10 @@ class Metric(NamedTuple):
 METRICS = {
     "c2st": Metric("c2st", 0.5, resolution=0.01),
     "mmd": Metric("mmd", "lower", resolution=0.001),
+    "psnr": Metric("pixels", "higher", resolution=0.2, decimals=2),
+    "ssim": Metric("pixels", "higher", resolution=0.01, decimals=3),
+    "psnr_of_mean": Metric("pixels", "higher", resolution=0.3, decimals=2),
+    "ssim_of_mean": Metric("pixels", "higher", resolution=0.02, decimals=3),
     "ecmmd": Metric("scores", "lower", resolution=0.003),
     "kernel_score": Metric("scores", "lower", resolution=0.003),
     "log_kernel_score": Metric("scores", "lower", resolution=0.01),
@@ -50,4 +57,4 @@ METRICS = {
     "training_pairs": Metric("costs", "lower", is_cost=True),
 }
 
-MODULES = (*dict.fromkeys(metric.module for metric in METRICS.values()), "picture")
+MODULES = (*dict.fromkeys(metric.module for metric in METRICS.values()), "picture", "grid")

@@ -21,9 +21,11 @@ def measure(trial: Trial) -> dict[str, Any]:
     if not trial.is_amortised and trial.exam.reference is not None:
         x = trial.exam.reference.observations[:1].repeat_interleave(BATCH, dim=0)
 
-    x = x.to(sampler.device)
-    least = 0 if trial.exam.quick else LEAST_SECONDS
-    seconds = median_seconds(lambda: sampler.sample(x, seed=trial.seed), sampler.device, least)
+    if not trial.exam.quick:
+        x = x[torch.arange(BATCH) % len(x)]  # a small task has fewer rows than a batch
+
+    x, effort = x.to(sampler.device), (0, 1) if trial.exam.quick else (LEAST_SECONDS, LEAST_REPEATS)
+    seconds = median_seconds(lambda: sampler.sample(x, seed=trial.seed), sampler.device, *effort)
 
     return {
         "fit_seconds": sum(each.fit_seconds for each in trial.samplers),
@@ -36,13 +38,15 @@ def measure(trial: Trial) -> dict[str, Any]:
     }
 
 
-def median_seconds(work: Callable[[], Any], device: torch.device, least: float) -> float:
-    r"""Times `work` after a first call, five times or more, and for `least` seconds or more."""
+def median_seconds(
+    work: Callable[[], Any], device: torch.device, least: float, repeats: int = LEAST_REPEATS
+) -> float:
+    r"""Times `work` after a first call, at least `repeats` times and for `least` seconds."""
 
     work()
     times: list[float] = []
 
-    while len(times) < LEAST_REPEATS or sum(times) < least:
+    while len(times) < repeats or sum(times) < least:
         start = clock(device)
         work()
         times.append(clock(device) - start)

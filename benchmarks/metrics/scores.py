@@ -4,11 +4,11 @@ from functools import partial
 
 from benchmarks.trial import Trial
 from cgmmd.discrepancy import ecmmd, kernel_score
-from cgmmd.kernels import distance, gaussian, logarithmic
+from cgmmd.kernels import Kernel, distance, gaussian, logarithmic
 
 __all__ = ["measure"]
 
-NEIGHBORS = 5
+NEIGHBORS, VALUES_AT_ONCE = 5, 2**18
 FINEST = 0.01  # the least scale that the logarithmic kernel sees, in standard units
 
 
@@ -18,9 +18,14 @@ def measure(trial: Trial) -> dict[str, float]:
 
     (x, y, z), bandwidth = trial.held_out, trial.task.units.bandwidth
 
+    def score(kernel: Kernel) -> float:
+        rows = 1 + VALUES_AT_ONCE // z[0].numel()
+        parts = zip(y.split(rows), z.split(rows), strict=True)
+        return sum(len(a) * float(kernel_score(kernel, a, b)) for a, b in parts) / len(y)
+
     return {
-        "ecmmd": float(ecmmd(x, y, z, NEIGHBORS, bandwidth)),
-        "kernel_score": float(kernel_score(partial(gaussian, bandwidth=bandwidth), y, z)),
-        "log_kernel_score": float(kernel_score(partial(logarithmic, bandwidth=FINEST), y, z)),
-        "energy_score": float(kernel_score(distance, y, z)) / 2,
+        "ecmmd": float(ecmmd(x, y, z, min(NEIGHBORS, len(x) - 1), bandwidth)),
+        "kernel_score": score(partial(gaussian, bandwidth=bandwidth)),
+        "log_kernel_score": score(partial(logarithmic, bandwidth=FINEST)),
+        "energy_score": score(distance) / 2,
     }

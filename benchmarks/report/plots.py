@@ -2,18 +2,22 @@ r"""Pictures of each method's draws beside the reference, and of its ranks."""
 
 import math
 import textwrap
+from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import seaborn as sns
 from matplotlib.figure import Figure
+from PIL import Image
 from scipy.stats import binom
 
 from benchmarks.report.comparison import Comparison
 
-__all__ = ["STYLE", "plot_draws", "plot_ranks"]
+__all__ = ["STYLE", "plot_draws", "plot_grids", "plot_ranks"]
 
 STYLE = {**sns.axes_style("ticks"), **sns.plotting_context("paper"), "text.parse_math": False}
 COLUMNS, PANEL = 6, 2.1
+GRID_COLUMNS, GRID_PANEL = 3, 4.4
 COLOR, REFERENCE_COLOR = sns.color_palette("colorblind")[0], "0.25"
 
 
@@ -90,6 +94,26 @@ def plot_ranks(comparison: Comparison) -> Figure | None:
 
     for axes in grid[:, 0]:
         axes.set_ylabel("count / count if flat")
+
+    return figure
+
+
+def plot_grids(comparison: Comparison, grids: Mapping[str, tuple[Path, list[str]]]) -> Figure:
+    r"""Shows each method's grid of test images, given its file and the names of its columns."""
+
+    rows, columns = math.ceil(len(grids) / GRID_COLUMNS), min(len(grids), GRID_COLUMNS)
+    figure = Figure((GRID_PANEL * columns, 1.25 * GRID_PANEL * rows + 0.3), layout="constrained")
+    figure.suptitle(comparison.title, wrap=True)
+
+    for place, (name, (path, labels)) in enumerate(grids.items(), 1):
+        axes = figure.add_subplot(rows, columns, place)
+
+        with Image.open(path) as grid:
+            axes.imshow(grid.convert("RGB"), interpolation="nearest")
+            axes.set_xticks((np.arange(len(labels)) + 0.5) * grid.width / len(labels), labels)
+
+        axes.set(title=textwrap.fill(name, 60), yticks=[])
+        axes.tick_params(length=0, labeltop=True, labelbottom=False)
 
     return figure
 

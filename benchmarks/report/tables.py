@@ -7,22 +7,22 @@ from collections.abc import Iterator
 
 from tabulate import tabulate
 
-from benchmarks.metrics import METRICS
+from benchmarks.metrics import METRICS, Metric
 from benchmarks.report.comparison import REFERENCE_ROWS, Comparison, Estimate
 
-__all__ = ["as_markdown", "print_comparison"]
+__all__ = ["as_markdown", "escape", "format_estimate", "notes", "print_comparison"]
 
 WIDEST = 120  # where there is no terminal
 
 
 def as_markdown(comparison: Comparison) -> str:
-    parts = [f"## {_escape(comparison.title)}"]
+    parts = [f"## {escape(comparison.title)}"]
 
     for metrics in _quality_and_cost(comparison):
-        header, *rows = ([_escape(text) for text in row] for row in _cells(comparison, metrics))
+        header, *rows = ([escape(text) for text in row] for row in _cells(comparison, metrics))
         parts.append(tabulate(rows, header, "github", disable_numparse=True))
 
-    parts.append("\n".join(f"- {_escape(note)}" for note in _notes(comparison)))
+    parts.append("\n".join(f"- {escape(note)}" for note in notes(comparison)))
 
     return "\n\n".join(parts)
 
@@ -45,7 +45,7 @@ def print_comparison(comparison: Comparison) -> None:
             parts.append(table(metrics[:count]))
             metrics = metrics[count:]
 
-    print("", "\n\n".join([*parts, "\n".join(_notes(comparison))]), sep="\n")
+    print("", "\n\n".join([*parts, "\n".join(notes(comparison))]), sep="\n")
 
 
 def _quality_and_cost(comparison: Comparison) -> list[list[str]]:
@@ -67,21 +67,19 @@ def _cells(comparison: Comparison, metrics: list[str]) -> list[list[str]]:
     for row in comparison.rows:
         scored, tried = len(row.scored), len(row.records)
         seeds = str(tried) if scored == tried else f"{scored} of {tried}"
-        values = (_format(row.estimate(name), METRICS[name].is_cost) for name in metrics)
+        values = (format_estimate(row.estimate(name), METRICS[name]) for name in metrics)
         cells.append([row.name, seeds, *values])
 
     return cells
 
 
-def _format(estimate: Estimate | None, is_cost: bool) -> str:
-    r"""Gives a cost three significant digits, and any other score four decimals."""
-
+def format_estimate(estimate: Estimate | None, metric: Metric) -> str:
     if estimate is None:
         return "–"
 
-    decimals = 4
+    decimals = metric.decimals
 
-    if is_cost:
+    if metric.is_cost:
         is_whole = float(estimate.mean).is_integer()
         decimals = 0 if is_whole else max(0, 2 - math.floor(math.log10(estimate.mean)))
 
@@ -90,15 +88,25 @@ def _format(estimate: Estimate | None, is_cost: bool) -> str:
     return " ± ".join(f"{value:z,.{decimals}f}" for value in shown)
 
 
-def _notes(comparison: Comparison) -> Iterator[str]:
+def notes(comparison: Comparison, flags: bool = True) -> Iterator[str]:
+    r"""Yields what a reader of its table must know. With `flags`, the table marks blind metrics."""
+
     scored = [record for row in comparison.rows for record in row.scored]
 
     if any(len(row.scored) > 1 for row in comparison.rows):
         yield "Each entry is a mean ± its standard error over the seeds."
-    if any(map(comparison.is_blind, comparison.metrics)):
+    if flags and any(map(comparison.is_blind, comparison.metrics)):
         yield "† This metric cannot tell marginal, which ignores x, from the best row."
     if not any(row.method in REFERENCE_ROWS for row in comparison.rows):
         yield f"For reference rows, add {','.join(REFERENCE_ROWS)} to the methods."
+    if counts := next((r["details"]["images"] for r in scored if "images" in r["details"]), None):
+        seeds = len({record["seed"] for record in scored})
+        yield (
+            f"PSNR and SSIM are means over images, with pixels in [0, 1] and a data range of 1: of "
+            f"one draw on {counts['one_draw']:,} test images, and of the mean of 16 draws on a "
+            f"fixed {counts['many_draws']:,}, which the other scores use too. Seeds: {seeds}."
+        )
+        yield "PSNR and SSIM reward a collapsed sampler: read them beside the spread ratio."
 
     for row in comparison.rows:
         if row.scored and row.scored[0].get("label"):
@@ -124,5 +132,5 @@ def _timing_note(record: dict) -> str:
     )
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

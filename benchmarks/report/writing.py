@@ -3,12 +3,14 @@ r"""Writing a report: `scores.csv`, the tables and the plots."""
 import csv
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from benchmarks.cells import IDENTITY
 from benchmarks.fingerprint import fingerprint
 from benchmarks.report.comparison import Comparison, Setting, comparisons
+from benchmarks.report.suite_table import write_suite_table
 from benchmarks.report.tables import as_markdown, print_comparison
 from benchmarks.store import Record, Store
 from cgmmd.atomic import replacing
@@ -30,16 +32,22 @@ def write_report(store: Store, folder: Path, shown: Sequence[Record] | None = No
     _write_scores(records, store.folder / "scores.csv")
     sections, settings = ["# Results"], {Setting.of(record) for record in shown or records}
 
-    for comparison in comparisons(records):
+    for comparison in (found := comparisons(records)):
         if comparison.setting in settings:
             print_comparison(comparison)
 
-        sections += [as_markdown(comparison), *_write_plots(comparison, folder)]
+        sections += [as_markdown(comparison), *_write_plots(comparison, store, folder)]
 
     with replacing(folder / "report.md") as temporary:
         temporary.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
 
     print(f"\nWrote {store.folder / 'scores.csv'}, and {folder / 'report.md'} with its plots.")
+
+    for table in store.read_tables():
+        markdown = write_suite_table(table, found, folder)
+
+        if any(Setting(*values) in settings for values in table["settings"]):
+            print(f"\n{markdown}\nWrote {folder / table['name']}.md, .tex and .csv.")
 
 
 def _write_scores(records: Sequence[Record], path: Path) -> None:
@@ -52,17 +60,10 @@ def _write_scores(records: Sequence[Record], path: Path) -> None:
                 writer.writerow({**record, "metric": metric, "value": value})
 
 
-def _write_plots(comparison: Comparison, folder: Path) -> list[str]:
-    r"""Draws the plots that are missing or out of date, and returns their links in Markdown."""
+def _write_plots(comparison: Comparison, store: Store, folder: Path) -> Iterator[str]:
+    r"""Draws the plots that are missing or out of date, and yields their links in Markdown."""
 
-    links = []
-
-    for kind, detail in PLOTS.items():
-        data = [(row.name, r["details"].get(detail)) for row in comparison.rows for r in row.scored]
-
-        if not any(values for _, values in data):
-            continue
-
+    def write(kind: str, data: Any, *arguments: Any) -> str:
         path = folder / f"{comparison.file_name}-{kind}.png"
         content = json.dumps([data, fingerprint("benchmarks.report.plots")])
         stamp = hashlib.sha256(content.encode()).hexdigest()
@@ -73,9 +74,23 @@ def _write_plots(comparison: Comparison, folder: Path) -> list[str]:
             from benchmarks.report import plots  # seaborn takes a second to import
 
             with rc_context(plots.STYLE), replacing(path) as temporary:
-                figure = getattr(plots, f"plot_{kind}")(comparison)
+                figure = getattr(plots, f"plot_{kind}")(comparison, *arguments)
                 figure.savefig(temporary, format="png", dpi=110, metadata={"Source": stamp})
 
-        links.append(f"![The {kind} of each method]({path.name})")
+        return f"![The {kind} of each method]({path.name})"
 
-    return links
+    firsts = {row.name: row.scored[0]["details"] for row in comparison.rows if row.scored}
+    grids = {
+        name: (path, details["grid_columns"])
+        for name, details in firsts.items()
+        if "grid" in details and (path := store.folder / details["grid"]).exists()
+    }
+
+    if grids:
+        yield write("grids", [(name, path.name) for name, (path, _) in grids.items()], grids)
+
+    for kind, detail in PLOTS.items():
+        data = [(row.name, r["details"].get(detail)) for row in comparison.rows for r in row.scored]
+
+        if any(values for _, values in data):
+            yield write(kind, data)

@@ -1,6 +1,7 @@
 r"""What a task is, and tasks by name."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -39,7 +40,7 @@ class Units(NamedTuple):
     bandwidth: float
 
 
-class Task(ABC):
+class Task:
     r"""A joint law of a condition :math:`X` and a target :math:`Y`.
 
     A subclass writes :meth:`_pairs`, and may use torch's global generator. If it knows the law of
@@ -51,6 +52,8 @@ class Task(ABC):
 
     Attributes:
         bounds: The support of y as `(low, high)`, which every method is told.
+        pixel_range: The values of black and white, if the targets are images.
+        method_options: The options that a method's own paper gives it on this task.
         observations: The conditions at which draws are compared with exact ones.
         pictured_observations: The two observations that pictures show.
         pictured_targets: The two targets that they show.
@@ -58,6 +61,8 @@ class Task(ABC):
 
     options: Options
     bounds: Any = None
+    pixel_range: tuple[float, float] | None = None
+    method_options: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     observations: Tensor | None = None
     pictured_observations: ClassVar[tuple[int, int]] = (0, 1)
     pictured_targets: ClassVar[tuple[int, int]] = (0, 1)
@@ -65,9 +70,15 @@ class Task(ABC):
     def __init__(self, **options: Any) -> None:
         self.options = options_for(type(self), options)
 
-    @abstractmethod
     def _pairs(self, n: int) -> tuple[Tensor, Tensor]:
         r"""Returns independent pairs, with shapes :math:`(n, d)` and :math:`(n, p)`."""
+
+        raise NotImplementedError(f"{type(self).__name__} has no _pairs.")
+
+    def available(self, split: str = "train") -> int | None:
+        r"""Returns how many pairs a split has, or `None` if there is no end to them."""
+
+        return None
 
     def pairs(self, n: int, seed: int = 0, split: str = "train") -> tuple[Tensor, Tensor]:
         r"""Returns :math:`n` pairs `(x, y)`. Each seed and each split has a stream of its own."""
@@ -95,7 +106,7 @@ class Task(ABC):
             return Reference(self.observations, conditional(self.observations, REFERENCE_DRAWS))
 
 
-class SimulatorTask(Task):
+class SimulatorTask(Task, ABC):
     r"""A task whose targets are parameters from a prior, and whose conditions are simulated."""
 
     prior: Distribution

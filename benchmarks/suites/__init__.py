@@ -1,0 +1,92 @@
+r"""Suites: TOML files that say which methods run on which tasks, and with what settings."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, ValidationError
+
+from benchmarks.metrics import METRICS
+from cgmmd.names import check_name
+
+__all__ = ["Grid", "Suite", "Table", "built_in", "read_suite"]
+
+Names = Annotated[list[str], Field(min_length=1)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Grid(_Section):
+    r"""Every method on every task, at every size and seed.
+
+    Arguments:
+        tasks: The names of the tasks.
+        methods: The names of the methods.
+        n_train: The numbers of training pairs. Without any, each task has its default.
+        seeds: The number of seeds.
+        options: The options of each task or method that has any set.
+    """
+
+    tasks: Names
+    methods: Names
+    n_train: list[PositiveInt] = []
+    seeds: PositiveInt = 1
+    options: dict[str, dict[str, Any]] = {}
+
+
+class Table(_Section):
+    r"""One table of all the suite's cells, as Markdown, LaTeX and CSV.
+
+    Arguments:
+        name: The name of its files.
+        caption: What it shows.
+        metrics: Its columns.
+        printed_in: The publication whose figures are shown below the measured ones.
+        printed: Those figures, by method and metric.
+    """
+
+    name: Annotated[str, Field(pattern=r"^\w+$")]
+    caption: str = ""
+    metrics: Names
+    printed_in: str = ""
+    printed: dict[str, dict[str, FiniteFloat]] = {}
+
+
+class Suite(_Section):
+    grids: Annotated[list[Grid], Field(min_length=1)]
+    table: Table | None = None
+
+
+def built_in() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+
+
+def read_suite(name: str) -> Suite:
+    r"""Reads a built-in suite by its name, or any other by its path."""
+
+    path = built_in().get(name) or Path(name).expanduser()
+
+    if not path.is_file():
+        check_name(name, built_in(), "suite or file")
+
+    try:
+        suite = Suite.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
+        raise ValueError(f"The suite {path} is not valid. {' '.join(faults)}") from None
+    except ValueError as error:
+        raise ValueError(f"The suite {path} is not TOML in UTF-8: {error}") from None
+
+    for grid in suite.grids:
+        for owner in grid.options:
+            check_name(owner, grid.tasks + grid.methods, f"method or task of its grid in {path}:")
+
+    if table := suite.table:
+        for metric in table.metrics + [name for row in table.printed.values() for name in row]:
+            check_name(metric, METRICS, "metric")
+        if table.name.lower() == "report":
+            raise ValueError(f"The table of {path} needs another name: report.md is taken.")
+
+    return suite
