@@ -77,7 +77,8 @@ class AdversarialSampler(NeuralSampler):
 
     def _image_options(self) -> dict[str, Any]:
         budget = image_budget(self.preset, self.image_shape or (), self.n_train, steps=2000)
-        networks = {"generator": "patches", "width": 48, "depth": 3, "critic_depth": 2}
+        width = 96 if self.preset == "full" else 48
+        networks = {"generator": "patches", "width": width, "depth": 3, "critic_depth": 2}
 
         return budget | networks | {"betas": (0.5, 0.99), "patience": None, "critic_rate": 1.0}
 

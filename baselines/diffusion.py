@@ -18,7 +18,7 @@ from cgmmd.training import TrainingOptions
 
 __all__ = ["Diffusion", "DiffusionOptions", "fewest_steps", "guided"]
 
-STEP_COUNTS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 32)
+STEP_COUNTS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 25, 32)
 TRIAL_VALUES = 200_000  # in the held-out targets on which the counts are tried: 255 digits
 
 
@@ -102,7 +102,7 @@ class Diffusion(NeuralSampler):
         if is_image(self.y_shape):
             from baselines.unet import UNetDenoiser  # diffusers' models take seconds to import
 
-            return UNetDenoiser(self.x_shape or (1,), self.y_shape, o.width, o.depth)
+            return UNetDenoiser(self.x_shape or (1,), self._standard_bounds, o.width, o.depth)
 
         return VectorDenoiser(self.x_features, self.y_features, o.width, o.depth)
 

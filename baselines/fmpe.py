@@ -38,6 +38,7 @@ class FMPE(SbiSampler):
 
     label = "sbi flow matching"
     trainer_class = inference.FMPE
+    fits_density = False
     image_limit = None
 
     options: FMPEOptions

@@ -72,6 +72,7 @@ class MAF(NeuralSampler):
         | https://arxiv.org/abs/1705.07057
     """
 
+    fits_density = True
     image_limit = 2048, "A draw passes through each layer once for each of them."
 
     options: MAFOptions

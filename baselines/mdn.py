@@ -42,6 +42,8 @@ class MDN(NeuralSampler):
         | Mixture Density Networks (Bishop, 1994)
     """
 
+    fits_density = True
+
     options: MDNOptions
     network: MixtureGenerator
 

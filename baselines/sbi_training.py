@@ -57,6 +57,7 @@ class SbiSampler(Sampler):
     }
     trainer_class: ClassVar[Any] = NPE
     draws_with_torch = True
+    fits_density = True
     image_limit: ClassVar[tuple[int, str] | None] = (
         2048,
         "Its flow takes time or memory in the square of that number.",

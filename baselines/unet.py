@@ -6,7 +6,7 @@ import torch
 from diffusers.models.unets.unet_2d import UNet2DModel
 from torch import Tensor, nn
 
-from baselines.denoising import Denoiser
+from baselines.denoising import Denoiser, Velocity
 from cgmmd.images import Shape
 from cgmmd.patches import ConditionPatches, Patches, PatchLeastSquares
 
@@ -18,21 +18,23 @@ SIDE, COARSEST, GROUPS = 2, 8, 4
 class UNetDenoiser(Denoiser):
     r"""diffusers' `UNet2DModel` on patches of 2 × 2, with the condition as further channels.
 
-    It halves the grid until no side is above 8, and has attention there.
+    It halves the grid until no side is above 8, and has attention there. The target that it
+    predicts is cut off at the bounds, in training too, which lets a background be exactly black.
 
     Arguments:
         x_shape: The shape of a condition: an image of any size, or a vector.
-        y_shape: The shape :math:`(C, H, W)` of a target.
+        bounds: The lowest and the highest target, with shape :math:`(2, C, H, W)`.
         width: The channels of the coarser levels. The finest has half as many.
         depth: The residual blocks of each level.
     """
 
-    def __init__(self, x_shape: Shape, y_shape: Shape, width: int, depth: int) -> None:
+    def __init__(self, x_shape: Shape, bounds: Tensor, width: int, depth: int) -> None:
         super().__init__()
 
         if width % (2 * GROUPS):
             raise ValueError(f"On images, width must be a multiple of {2 * GROUPS}, not {width}.")
 
+        y_shape = tuple(bounds.shape[1:])
         halvings = max(1, ceil(log2(max(y_shape[1:]) / SIDE / COARSEST)))
         self.patches = patches = Patches(y_shape, SIDE, 2**halvings)
 
@@ -52,6 +54,19 @@ class UNetDenoiser(Denoiser):
 
         for parameter in self.body.conv_out.parameters():
             nn.init.zeros_(parameter)
+
+        self.register_buffer("bounds", bounds.flatten(1), persistent=False)
+
+    def given(self, x: Tensor, kept: Tensor | bool = True) -> Velocity:
+        unbounded = super().given(x, kept)
+
+        def velocity(z: Tensor, t: Tensor) -> Tensor:
+            (alpha, sigma), v = self.levels(t), unbounded(z, t)
+            y = alpha * z - sigma * v
+
+            return v + (y - y.clamp(*self.get_buffer("bounds"))) / sigma
+
+        return velocity
 
     def _gaussian(self, x: Tensor) -> tuple[Tensor, Tensor]:
         scale = self.start.scale[None, :, None, None].expand(-1, -1, *self.patches.grid)

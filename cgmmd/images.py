@@ -9,7 +9,16 @@ from torch import Tensor
 
 from cgmmd.scaling import Scaler
 
-__all__ = ["OutOfReach", "Pixels", "Rows", "Shape", "image_budget", "is_image", "sample_of"]
+__all__ = [
+    "OutOfReach",
+    "Pixels",
+    "Rows",
+    "Shape",
+    "check_layout",
+    "image_budget",
+    "is_image",
+    "sample_of",
+]
 
 Shape = tuple[int, ...]
 
@@ -26,6 +35,16 @@ def is_image(shape: Shape | None) -> bool:
     r"""Tells whether one row has the shape :math:`(C, H, W)`."""
 
     return shape is not None and len(shape) == 3
+
+
+def check_layout(rows: Tensor, name: str) -> None:
+    r"""Raises a `ValueError` for images whose channels come last."""
+
+    if rows.ndim == 4 and rows.shape[3] <= 4 and min(rows.shape[1:3]) >= 8:
+        raise ValueError(
+            f"{name} has the shape {tuple(rows.shape)}, with channels last, but images must be "
+            f"(N, C, H, W): pass numpy.moveaxis({name}, -1, 1). If these are no images, flatten them."
+        )
 
 
 @dataclass(frozen=True)
@@ -90,6 +109,7 @@ def image_budget(preset: str, shape: Shape, rows: int, steps: int) -> dict[str, 
         "batch_size": batch,
         "steps": steps,
         "validate_every": max(4, steps // VALIDATIONS),
-        "patience": 4,
+        "tolerance": 0.0,  # overfitting narrows the draws well before it clearly raises the loss
+        "patience": 6,
         "betas": (0.9, 0.99),
     }

@@ -33,7 +33,7 @@ KernelName = Literal[
 ]
 
 MEDIAN_ROWS = 1000
-EDGE_WEIGHT, LOG_WEIGHT, SMOOTHING = 4.0, 0.3, 1e-5
+WHOLE_WEIGHT, EDGE_WEIGHT, LOG_WEIGHT, SMOOTHING = 6.0, 4.0, 0.3, 1e-5
 
 
 def gaussian(a: Tensor, b: Tensor, bandwidth: float = 1.0) -> Tensor:
@@ -71,7 +71,7 @@ def logarithmic(a: Tensor, b: Tensor, bandwidth: float = 1.0) -> Tensor:
 
 
 def patchwise(a: Tensor, b: Tensor, shape: Sequence[int], bandwidth: float = 1.0) -> Tensor:
-    r"""Returns :math:`-(r + \overline{r_4} + \overline{r_{16}} + 4 \overline{e_4}
+    r"""Returns :math:`-(6 r + \overline{r_4} + \overline{r_{16}} + 4 \overline{e_4}
     + 0.3 \, \overline{\log(r_4^2 + h^2)})` for flat images of shape :math:`(C, H, W)`.
 
     Here :math:`r` is the root mean square of :math:`a - b`, :math:`r_s` is that within one
@@ -91,7 +91,8 @@ def patchwise(a: Tensor, b: Tensor, shape: Sequence[int], bandwidth: float = 1.0
     edges = difference - F.avg_pool2d(F.pad(difference, (1, 1, 1, 1)), 3, stride=1)
     fine, edges = (pooled(t.square().mean(dim=1, keepdim=True), 4) for t in (difference, edges))
 
-    total = sum(map(mean_root, (fine, pooled(fine, 4), fine.mean(dim=(2, 3), keepdim=True))))
+    whole = mean_root(fine.mean(dim=(2, 3), keepdim=True))
+    total = WHOLE_WEIGHT * whole + mean_root(fine) + mean_root(pooled(fine, 4))
     logarithms = (fine + bandwidth**2).log().mean(dim=(1, 2, 3))
 
     return -(total + EDGE_WEIGHT * mean_root(edges) + LOG_WEIGHT * logarithms).view(flat.shape[:-1])

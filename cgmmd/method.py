@@ -61,10 +61,10 @@ class CGMMD(NeuralSampler):
         }
 
         if is_image(self.y_shape):
-            options["draws"] = 2
-
-            if "kernel" not in self._chosen:
-                options |= {"kernel": "patches", "bandwidth": 0.18}
+            # A bounded kernel that is narrower than the distances between images has no gradient.
+            kernel = self._chosen.get("kernel", "patches")
+            bandwidth = 0.18 if kernel in ("patches", "log") else "sqrt_p"
+            options |= {"draws": 2, "kernel": kernel, "bandwidth": bandwidth}
 
         return options
 

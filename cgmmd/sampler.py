@@ -31,6 +31,7 @@ __all__ = ["Sampler"]
 CHUNK_SIZE = 4096
 CHUNK_VALUES = {"cpu": 2**17, "cuda": 2**21}  # of images, whose networks are far wider
 MAX_REDRAWS = 40
+PIXEL_JITTER = 0.05  # in standard units: about 4 grey levels of 255
 
 
 class Sampler(PairUnits, ABC):
@@ -54,6 +55,7 @@ class Sampler(PairUnits, ABC):
         needs: The options that only a task can fill in, such as `"simulator"`.
         exempt: The quality checks of :mod:`cgmmd.testing` that cannot apply, with reasons.
         draws_with_torch: Whether :meth:`_draw` uses no other random generator, which saves time.
+        fits_density: Whether it needs y to have a density, which pixels get from a little noise.
         image_limit: The most values in an image that it can take, and why.
         network_calls: The passes through a network that one draw takes.
     """
@@ -63,6 +65,7 @@ class Sampler(PairUnits, ABC):
     needs: ClassVar[tuple[str, ...]] = ()
     exempt: ClassVar[Mapping[str, str]] = {}
     draws_with_torch: ClassVar[bool] = False
+    fits_density: ClassVar[bool] = False
     image_limit: ClassVar[tuple[int, str] | None] = None
 
     options: Options
@@ -178,6 +181,8 @@ class Sampler(PairUnits, ABC):
                 # A constant has no density. Noise stands in for it, and decodes to the constant.
                 if isinstance(y, Tensor):
                     y[:, self.y_scaler.constant] = torch.randn_like(y[:, self.y_scaler.constant])
+                if self.fits_density and is_image(self.y_shape):
+                    y += PIXEL_JITTER * torch.randn_like(y)
 
                 self._train(x, y)
         except BaseException:

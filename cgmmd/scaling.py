@@ -1,6 +1,6 @@
 r"""The map between a user's units and the standard units that methods work in."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -61,12 +61,14 @@ class Scaler:
     def fit_channels(cls, images: Tensor) -> Self:
         r"""Learns one map for each channel of :math:`(N, C, H, W)`, to apply to flat images.
 
-        Maps of single pixels would blow up those that are nearly always background.
+        The map is affine. Maps of single pixels would blow up those that are nearly always
+        background, and leaving out outliers would leave out the ink on a page.
         """
 
         extremes = torch.stack((images.amin(dim=(0, 2, 3)), images.amax(dim=(0, 2, 3))))
         some = images[:: 1 + images.numel() // SCALE_VALUES].movedim(1, -1).flatten(0, 2)
-        channels = astuple(cls.fit(torch.cat((some, extremes))))
+        scale, center = torch.std_mean(torch.cat((some, extremes)).double(), dim=0)
+        channels = center, scale.where(extremes[0] < extremes[1], 0), torch.zeros_like(scale)
 
         return cls(*(values.repeat_interleave(images[0, 0].numel()) for values in channels))
 

@@ -20,7 +20,6 @@ from cgmmd.randomness import derive_seed, fresh_seed, seeded
 __all__ = ["Objective", "TrainingOptions", "train"]
 
 WARMUP = 0.02  # the share of a decaying schedule in which the rate rises
-TOLERANCE = 1.5  # in standard errors: how much worse than the best still counts as level with it
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,7 @@ class TrainingOptions(Options):
         clip: The largest norm of a gradient, if any.
         validation: The share of rows held out to choose the weights. With 0, the last are kept.
         validate_every: The steps between validations, and between chances to write a checkpoint.
+        tolerance: By how many standard errors a validation must trail the best to be clearly worse.
         patience: How many validations in a row may be clearly worse than the best, if limited.
     """
 
@@ -51,6 +51,7 @@ class TrainingOptions(Options):
     clip: Positive | None = None
     validation: Fraction = 0.1
     validate_every: Count = 100
+    tolerance: NonNegative = 1.5
     patience: Count | None = 10
 
 
@@ -146,7 +147,7 @@ def train(
 
             if state["best"] is None or losses.mean() < state["best"].mean():
                 state["best"] = losses
-            if _is_level(losses - state["best"]):
+            if _is_level(losses - state["best"], options.tolerance):
                 state.update(kept=copy.deepcopy(modules.state_dict()), stale=0)
 
     state: dict[str, Any] = {"step": 0, "kept": None, "best": None, "stale": 0}
@@ -205,12 +206,12 @@ def _copy(sources: Sequence[Tensor], targets: Sequence[Tensor]) -> None:
         target.copy_(source)
 
 
-def _is_level(excess: Tensor) -> bool:
+def _is_level(excess: Tensor, tolerance: float) -> bool:
     r"""Tells whether a mean excess is within its noise, which one wild part cannot inflate."""
 
     error = 1.48 * (excess - excess.median()).abs().median() / len(excess) ** 0.5
 
-    return bool(excess.mean() <= TOLERANCE * error)
+    return bool(excess.mean() <= tolerance * error)
 
 
 def _schedule(step: int, options: TrainingOptions) -> float:

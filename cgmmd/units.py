@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from cgmmd.arrays import as_tensor, check_finite, in_column_order
-from cgmmd.images import Shape, is_image
+from cgmmd.images import Shape, check_layout, is_image
 from cgmmd.scaling import Scaler
 from cgmmd.support import Support
 
@@ -54,6 +54,8 @@ class PairUnits:
         self.y_shape: Shape = tuple(y.shape[1:])
 
         x = y.new_zeros(len(y), 1) if x is None else x.to(y.device)
+        check_layout(x, "x")
+        check_layout(y, "y")
 
         self._x_dtype = torch.promote_types(x.dtype, torch.float32)
         self.x_scaler, self.y_scaler = (

@@ -64,15 +64,18 @@ class Downscaling(Corruption):
 
 @dataclass(frozen=True)
 class LeftHalf(Corruption):
-    r"""The condition is the left half of the picture, and the target is the right half."""
+    r"""The condition is the left half of the picture, and the target is the right half.
+
+    The left half is mirrored, so that pixels that meet at the seam lie in the same column.
+    """
 
     def pairs(self, pictures: Pictures) -> tuple[Tensor, Tensor]:
         left, right = pictures.images.chunk(2, dim=-1)
 
-        return left, right
+        return left.flip(-1), right
 
     def whole(self, x: Tensor, y: Tensor) -> Tensor:
-        return torch.cat((x, y), dim=-1)
+        return torch.cat((x.flip(-1), y), dim=-1)
 
     def seen(self, x: Tensor, y: Tensor) -> Tensor:
         return self.whole(x, torch.full_like(y, WHITE // 2))

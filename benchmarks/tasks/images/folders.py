@@ -11,7 +11,8 @@ from typing import Annotated
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+import torch.nn.functional as F
+from PIL import ExifTags, Image, ImageOps
 from pydantic import Field
 from torch import Tensor
 
@@ -21,6 +22,18 @@ __all__ = ["CelebAHQ", "Folder", "read_folder", "read_picture"]
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM")
 LEAST_PICTURES, MOST_TEST_PICTURES = 10, 1000
+TWIN_DISTANCE = 0.1  # as a share of the median distance between thumbnails
+
+# By EXIF orientation. Pillow's own function also rewrites the tags, and fails on mistyped ones.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 Side = Annotated[int, Field(ge=16, le=256, multiple_of=4)]
 
@@ -93,10 +106,10 @@ def read_folder(folder: Path, size: int, grey: bool) -> Tensor:
     copies = len(files) - len(others) - len(distinct)
 
     if others:
-        words = f"{len(others):,} files in {folder} that are not {', '.join(FORMATS)}"
-        print(f"Left out {words}. The first is {others[0]}.", file=sys.stderr)
+        words = f"Files in {folder} left out, as they are not {', '.join(FORMATS)}"
+        print(f"{words}: {len(others):,}. The first is {others[0]}.", file=sys.stderr)
     if copies:
-        print(f"Left out {copies:,} copies of pictures in {folder}.", file=sys.stderr)
+        print(f"Copies of pictures in {folder} left out: {copies:,}.", file=sys.stderr)
     if len(distinct) < LEAST_PICTURES:
         raise ValueError(
             f"{folder} has {len(distinct)} distinct pictures, but a task needs {LEAST_PICTURES}."
@@ -116,15 +129,18 @@ def read_picture(path: Path, size: int, grey: bool) -> np.ndarray | None:
     try:
         with Image.open(path, formats=sorted({*known.values()})) as file:
             file.draft(None, (4 * size, 4 * size))  # a JPEG decodes faster when smaller
-            picture = ImageOps.exif_transpose(file)
+            picture, kind = file.copy(), file.format
+            turn = TURNS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        if isinstance(error, UnidentifiedImageError) and path.suffix.lower() not in known:
+        if path.suffix.lower() not in known:
             return None
         raise ValueError(f"The picture {path} cannot be read: {error}") from None
 
-    if picture.mode in ("F", "I"):
+    if turn is not None:
+        picture = picture.transpose(turn)
+    if picture.mode == "F" or (picture.mode == "I" and kind == "TIFF"):
         raise ValueError(f"The picture {path} has 32-bit pixels, whose range is unknown.")
-    if picture.mode.startswith("I;16"):  # converting would clip these at 255
+    if picture.mode.startswith("I"):  # 16 bits, which converting would clip at 255
         picture = Image.fromarray((np.asarray(picture) / 257).round().astype(np.uint8))
     if picture.has_transparency_data:
         white = Image.new("RGBA", picture.size, "white")
@@ -136,6 +152,14 @@ def read_picture(path: Path, size: int, grey: bool) -> np.ndarray | None:
 
 
 def _split(images: Tensor) -> Splits:
-    test, train = images.tensor_split([min(len(images) // 5, MOST_TEST_PICTURES)])
+    r"""Holds some pictures out, and keeps their near copies, such as exports, out of training."""
 
-    return Splits(Pictures(train), Pictures(test))
+    count = min(len(images) // 5, MOST_TEST_PICTURES)
+    small = torch.cat([F.adaptive_avg_pool2d(part.float(), 16) for part in images.split(256)])
+    distances = torch.cdist(small[count:].flatten(1), small[:count].flatten(1))
+    twins = distances.amin(dim=1) < TWIN_DISTANCE * distances.median()
+
+    if twins.any():
+        print(f"Near copies of test pictures left out: {int(twins.sum()):,}.", file=sys.stderr)
+
+    return Splits(Pictures(images[count:][~twins]), Pictures(images[:count]))

@@ -49,10 +49,13 @@ def _read_split(folder: Path, split: str) -> Pictures:
     count, rest = divmod(path.stat().st_size, IMAGE_BYTES)
 
     # A label is one byte, which exposes a file that was cut between two images.
-    if rest or not count or (labels.exists() and labels.stat().st_size != count):
+    expected = labels.stat().st_size if labels.exists() else COUNTS[split]
+
+    if rest or not count or count != expected:
         raise ValueError(
             f"{path} is truncated, or is not STL-10's: it has {path.stat().st_size:,} bytes, and "
-            f"the official file has {COUNTS[split] * IMAGE_BYTES:,}."
+            f"{expected:,} images have {expected * IMAGE_BYTES:,}. A part of STL-10 needs its "
+            f"{labels.name} beside it."
         )
     if count != COUNTS[split]:
         print(f"{path} has {count:,} images; STL-10 has {COUNTS[split]:,}.", file=sys.stderr)

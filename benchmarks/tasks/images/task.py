@@ -18,13 +18,15 @@ from cgmmd.scaling import Scaler
 __all__ = ["ImageTask", "combine"]
 
 BATCH, UNIT_PAIRS = 256, 200
+FIRST_TUNING_SEED = 100
 
 
 class ImageTask(Task):
     r"""Its options are both its source and its corruption. Targets are uint8.
 
-    Each picture makes one pair. The seed picks the training pictures and all noise, and every
-    seed holds out the same test pictures.
+    Each picture makes one pair. The seed picks the training pictures and all noise. Seeds below
+    100 share their test pictures. Those from 100, which are for tuning, take theirs from the other
+    end of the test split.
     """
 
     options: Any
@@ -44,7 +46,9 @@ class ImageTask(Task):
             raise ValueError(f"{n:,} pairs were asked for, but there are {len(images):,} pictures.")
 
         with seeded(derive_seed(0 if split == "held out" else seed, "pictures", split)):
-            batches = torch.randperm(len(images))[:n].split(BATCH)
+            order = torch.randperm(len(images))
+
+        batches = (order.flip(0) if seed >= FIRST_TUNING_SEED else order)[:n].split(BATCH)
 
         parts = (Pictures(images[b], None if labels is None else labels[b]) for b in batches)
 
