@@ -1,6 +1,9 @@
+import os
+
 import pytest
 import torch
 from hypothesis import settings
+from PIL import Image
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -11,3 +14,20 @@ torch.set_num_threads(1)
 def seeded_torch(doctest_namespace):
     doctest_namespace["torch"] = torch
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def real_data():
+    if not os.environ.get("CGMMD_DATA"):
+        pytest.skip("CGMMD_DATA is not set, so there are no real images.")
+
+
+@pytest.fixture
+def album(tmp_path):
+    """A folder of 30 smooth, random pictures."""
+    (folder := tmp_path / "album").mkdir()
+
+    for i, pixels in enumerate(torch.randint(256, (30, 4, 4, 3), dtype=torch.uint8).numpy()):
+        Image.fromarray(pixels).resize((48, 32)).save(folder / f"{i}.png")
+
+    return folder

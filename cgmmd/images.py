@@ -43,7 +43,7 @@ def check_layout(rows: Tensor, name: str) -> None:
     if rows.ndim == 4 and rows.shape[3] <= 4 and min(rows.shape[1:3]) >= 8:
         raise ValueError(
             f"{name} has the shape {tuple(rows.shape)}, with channels last, but images must be "
-            f"(N, C, H, W): pass numpy.moveaxis({name}, -1, 1). If these are no images, flatten them."
+            f"(N, C, H, W): pass numpy.moveaxis({name}, -1, 1). Flatten what is no image."
         )
 
 

@@ -47,6 +47,9 @@ class ToyTask(Task):
         "[cgmmd.samplers]\ntoy = toy_method:Toy\n[cgmmd.tasks]\ntoy_task = toy_task:ToyTask\n"
     ),
 }
+VECTOR_TASKS = [
+    n for n in sorted(plugins("cgmmd.tasks").names) if not runner.make_task(n).pixel_range
+]
 TOY = Cell("toy_task", "toy", "smoke", 100)
 HELIX = Cell("helix", "cgmmd", "smoke", 100)
 
@@ -244,14 +247,14 @@ def test_a_sequential_method_is_charged_for_each_observation(store, fits):
     assert scores["fit_seconds"] == pytest.approx(sum(fit.fit_seconds for fit in fits))
 
 
-@pytest.mark.parametrize("task", sorted(plugins("cgmmd.tasks").names))
+@pytest.mark.parametrize("task", VECTOR_TASKS)
 def test_each_task_runs(store, task):
     assert "c2st" in smoke(store, task, "cgmmd")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", cgmmd.available())
-@pytest.mark.parametrize("task", sorted(plugins("cgmmd.tasks").names))
+@pytest.mark.parametrize("task", VECTOR_TASKS)
 def test_every_pair_runs(store, task, method):
     smoke(store, task, method)
 
