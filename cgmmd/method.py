@@ -13,6 +13,7 @@ from cgmmd.discrepancy import edge_terms, self_pair_terms
 from cgmmd.embedding import resnet_embedding
 from cgmmd.generators import Generator, JoinedGenerator, UserGenerator
 from cgmmd.graphs import Edges, Graph, batch_graph, discrete_graph, global_graph
+from cgmmd.groups import fellows, group_loss, repeats_often
 from cgmmd.images import Rows, image_budget, is_image, sample_of
 from cgmmd.kernels import make_kernel, weighted_sum
 from cgmmd.location_scale import LocationScaleGenerator
@@ -28,6 +29,17 @@ from cgmmd.training import Objective
 __all__ = ["CGMMD", "PaperCGMMD"]
 
 VALIDATION_DRAWS, IMAGE_VALIDATION_DRAWS = 8, 3
+TARGETS_PER_DRAW = 8  # in a group
+LOSS_OPTIONS = {
+    "graph",
+    "kernel",
+    "bandwidth",
+    "kernel_weights",
+    "draws",
+    "batch_size",
+    "fixed_noise",
+    "l1",
+}
 FIRST_STEPS = 200  # enough to settle on the bulk of a law, and so to show what that misses
 
 
@@ -62,7 +74,8 @@ class CGMMD(NeuralSampler):
 
         if is_image(self.y_shape):
             # A bounded kernel that is narrower than the distances between images has no gradient.
-            kernel = self._chosen.get("kernel", "patches")
+            usual = "log" if self._chosen.get("graph") == "groups" else "patches"
+            kernel = self._chosen.get("kernel", usual)
             bandwidth = 0.18 if kernel in ("patches", "log") else "sqrt_p"
             options |= {"draws": 2, "kernel": kernel, "bandwidth": bandwidth}
 
@@ -95,6 +108,11 @@ class CGMMD(NeuralSampler):
         return JoinedGenerator(kind(m + d, p, o.width, o.depth), m)
 
     def _learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
+        if self._suits_groups(x):
+            draws = max(8, self._image_options()["batch_size"])
+            groups = {"graph": "groups", "kernel": "log", "batch_size": 2, "draws": draws}
+            self.options = self._options_over(self._image_options() | groups | {"tolerance": 1.5})
+
         o = self.options
 
         terms, targets = o.kernel_terms(), sample_of(y)[0]
@@ -102,6 +120,9 @@ class CGMMD(NeuralSampler):
             make_kernel(name, h, targets, o.fourier_features, self.y_shape) for name, h, _ in terms
         ]
         self._kernel = weighted_sum(kernels, [weight for *_, weight in terms])
+
+        if o.graph == "groups":
+            return self._learn_groups(x[:], y, held_out)
 
         graph = None if o.graph == "self" else self._graph(x)
 
@@ -127,6 +148,27 @@ class CGMMD(NeuralSampler):
             train(o.steps - first_steps, "training")
         else:
             train(o.steps, "training")
+
+    def _suits_groups(self, x: Rows) -> bool:
+        r"""Tells whether y are images, their conditions repeat, and the loss was left to us."""
+
+        is_free = self.options.kernel == "patches" and LOSS_OPTIONS.isdisjoint(self._chosen)
+
+        return is_free and self._reads_batches() and isinstance(x, Tensor) and repeats_often(x)
+
+    def _learn_groups(self, x: Tensor, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
+        o = self.options
+        h, choose = o.bandwidth, fellows(x, TARGETS_PER_DRAW * o.draws)
+
+        if not (is_image(self.y_shape) and self._reads_batches()):
+            raise ValueError("graph='groups' needs y to be images, and a generator for them.")
+        if o.kernel != "log" or not isinstance(h, float) or o.l1 or o.fixed_noise:
+            raise ValueError("graph='groups' takes kernel='log', and no l1 or fixed_noise.")
+
+        def loss(rows: Tensor) -> Tensor:
+            return group_loss(self._draw(x[rows], o.draws), y[choose(rows)], self.y_shape, h)
+
+        self._optimize([Objective(self.network, loss)], len(x), held_out)
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
         draws = IMAGE_VALIDATION_DRAWS if is_image(self.y_shape) else VALIDATION_DRAWS

@@ -18,7 +18,7 @@ Bandwidths = Bandwidth | Annotated[tuple[Bandwidth, ...], Field(min_length=1)]
 KernelNames = KernelName | Annotated[tuple[KernelName, ...], Field(min_length=1)]
 GeneratorName = Literal["location_scale", "mlp", "residual", "mixture", "patches", "convolutional"]
 GeneratorChoice = GeneratorName | nn.Module | Absent
-GraphName = Literal["self", "batch", "global", "discrete"]
+GraphName = Literal["self", "batch", "global", "discrete", "groups"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ class CGMMDOptions(TrainingOptions):
         fixed_noise: Whether each training row keeps the noise that it drew before training.
         draws: The draws for each row and branch. On edges, more than 1 derandomises (D.1).
         graph: What is compared: the draws at one condition (`"self"`), neighbours within a
-            `"batch"`, neighbours in the `"global"` data, or equal conditions (`"discrete"`).
+            `"batch"`, neighbours in the `"global"` data, or equal conditions (`"discrete"`). With
+            `"groups"`, the images drawn at a row are compared with many targets of its condition.
         k: The number of neighbours.
         search: Whether the global graph comes from an `"exact"` or an `"approximate"` search.
         embedding: A function of a tensor x, in the user's units, in whose values neighbours are
@@ -72,13 +73,15 @@ class CGMMDOptions(TrainingOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
 
-        if self.graph == "self" and self.draws < 2:
-            raise ValueError("graph='self' compares draws with each other: draws must be over 1.")
+        if self.graph in ("self", "groups") and self.draws < 2:
+            raise ValueError(
+                f"graph={self.graph!r} compares draws with each other: draws must be over 1."
+            )
         if self.graph in ("batch", "discrete") and self.batch_size < 2:
             raise ValueError(f"graph={self.graph!r} compares rows: batch_size must be over 1.")
-        if self.graph == "self" and self.embedding is not None:
+        if self.graph in ("self", "groups") and self.embedding is not None:
             raise ValueError("An embedding serves to find neighbours: set graph='global' too.")
-        if self.graph in ("self", "discrete") and self.k != CGMMDOptions.k:
+        if self.graph in ("self", "discrete", "groups") and self.k != CGMMDOptions.k:
             raise ValueError("k counts neighbours: set graph='batch' or graph='global' too.")
         if self.search == "approximate" and self.graph != "global":
             raise ValueError("search='approximate' builds one large graph: set graph='global' too.")

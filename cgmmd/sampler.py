@@ -256,7 +256,7 @@ class Sampler(PairUnits, ABC):
 
         save(self, path)
 
-    def _options_over(self, defaults: Mapping[str, Any]) -> Options:
+    def _options_over(self, defaults: Mapping[str, Any]) -> Any:
         preset = self.presets.get(self.preset, {})
 
         return options_for(type(self), {**preset, **defaults, **self._chosen})

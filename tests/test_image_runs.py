@@ -188,7 +188,7 @@ def test_table_1_runs_on_real_mnist(real_data):
 
 def test_the_papers_settings_reach_cgmmd_paper_alone(real_data):
     assert run("--task mnist_class --methods cgmmd,cgmmd_paper") == 0
-    assert [record["options"]["graph"] for record in records().values()] == ["self", "discrete"]
+    assert [record["options"]["graph"] for record in records().values()] == ["groups", "discrete"]
 
 
 @pytest.mark.slow

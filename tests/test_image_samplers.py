@@ -1,5 +1,7 @@
 """Samplers on images: shapes, types, bounds, the kernel, and the diffusion pair."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,7 @@ import cgmmd
 from baselines.diffusion import Diffusion, fewest_steps
 from benchmarks.metrics.calibration import spread_ratio
 from cgmmd.embedding import principal_components
+from cgmmd.groups import fellows, group_loss
 from cgmmd.images import OutOfReach
 from cgmmd.kernels import patchwise
 from cgmmd.patches import Patches, PatchLeastSquares
@@ -72,6 +75,46 @@ def test_the_patch_kernel_is_conditionally_positive_definite():
     gram = patchwise(images[:, None], images, (2, 5, 7), 0.2).numpy()
 
     assert np.linalg.eigvalsh(centering @ gram @ centering).min() > -1e-9
+
+
+def test_the_loss_of_groups_is_the_naive_loop():
+    z, y = (torch.randn(2, n, 2, 4, 4, dtype=torch.float64) for n in (3, 5))
+
+    def kernel(a, b):
+        tilings = (
+            [(a - b)[:, i : i + s, j : j + s] for i in range(0, 4, s) for j in range(0, 4, s)]
+            for s in (4, 2, 1)
+        )
+        return sum(
+            np.mean([-np.log(float(t.square().mean()) + 0.04) for t in ts]) for ts in tilings
+        )
+
+    among = np.mean([kernel(a, b) for group in z for a, b in itertools.permutations(group, 2)])
+    against = np.mean([kernel(a, b) for i in range(2) for a in z[i] for b in y[i]])
+
+    assert float(group_loss(z.flatten(2), y.flatten(2), (2, 4, 4), 0.2)) == pytest.approx(
+        among - 2 * against
+    )
+
+
+def test_fellows_are_all_the_rows_with_the_same_condition():
+    x = torch.randint(3, (20, 2)).float()
+
+    for row, chosen in enumerate(fellows(x, 200)(torch.arange(20))):
+        assert chosen.unique().tolist() == (x == x[row]).all(dim=1).nonzero()[:, 0].tolist()
+
+
+def test_images_of_repeated_labels_are_learnt_in_groups(tmp_path):
+    labels = torch.arange(600) % 2
+    y = labels.view(-1, 1, 1, 1) + 0.2 * torch.randn(600, 1, 1, 1).expand(-1, 1, 8, 8)
+    cgmmd.CGMMD(steps=200, width=16, depth=1).fit(labels, y).save(tmp_path / "model")
+    sampler = cgmmd.load(tmp_path / "model")
+    deviations, means = torch.std_mean(sampler.sample(labels[:2], 500).mean(dim=(2, 3, 4)), dim=1)
+
+    assert sampler.options.graph == "groups"
+    assert means.tolist() == pytest.approx([0, 1], abs=0.07)
+    assert deviations.tolist() == pytest.approx([0.2, 0.2], abs=0.05)
+    assert smoke("cgmmd", labels, y, l1=1).options.graph == "self"
 
 
 def test_principal_components_keep_the_distances_of_scikit_learn():
