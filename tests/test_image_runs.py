@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -175,6 +176,18 @@ def test_the_suites_that_we_ship_are_valid():
     paths = [*built_in(), str(ROOT / "experiments/photographs.toml")]
 
     assert all(read_suite(path).grids for path in paths)
+
+
+def test_the_committed_table_1_is_that_of_the_committed_records():
+    shutil.copytree(ROOT / "results/table1", "copy", ignore=shutil.ignore_patterns("models"))
+
+    assert main(["report", "copy"]) == 0
+
+    for name in ("table1.md", "table1.tex", "table1.csv"):
+        assert (
+            Path("reports/local", name).read_bytes()
+            == (ROOT / "reports/table1" / name).read_bytes()
+        )
 
 
 def test_table_1_runs_on_real_mnist(real_data):
