@@ -223,7 +223,7 @@ def test_a_flow_refuses_large_images_with_its_reason():
         ("cgmmd", {"width": 24}),
         ("mdn", {"components": 1}),
         pytest.param("maf", {"layers": 2}, marks=pytest.mark.slow),
-        pytest.param("diffusion", {"width": 16}, marks=pytest.mark.slow),
+        pytest.param("diffusion", {"steps": 800}, marks=pytest.mark.slow),
     ],
 )
 def test_it_learns_a_known_law_of_images(method, options):
@@ -231,7 +231,8 @@ def test_it_learns_a_known_law_of_images(method, options):
     x = torch.rand(3000, 1, 1, 1).mul(4).sub(2).expand(-1, 1, 8, 8)
     half = (torch.arange(8) < 4).float()
     y = (x.square() + 0.3 * torch.randn(3000, 1, 1, 1)) * half
-    sampler = cgmmd.make(method, steps=300, validate_every=50, **options).fit(x[200:], y[200:])
+    options = {"steps": 300, "validate_every": 50} | options
+    sampler = cgmmd.make(method, **options).fit(x[200:], y[200:])
     draws = sampler.sample(x[:200], 16, seed=0)
 
     assert (draws.mean(dim=1) - x[:200].square() * half).square().mean().sqrt() < 0.15
