@@ -8,11 +8,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from baselines.location_scale import LocationScaleGenerator
 from cgmmd.discrepancy import kernel_score
 from cgmmd.generators import Generator, JoinedGenerator
 from cgmmd.images import Rows, image_budget, is_image
 from cgmmd.kernels import distance
-from cgmmd.location_scale import LocationScaleGenerator
 from cgmmd.networks import MLP
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count, Fraction, NonNegative, Positive
@@ -30,7 +30,7 @@ VALIDATION_DRAWS = 8
 class AdversarialOptions(TrainingOptions):
     r"""
     Arguments:
-        generator: The papers' `"mlp"`, or CGMMD's `"location_scale"` or, for images, `"patches"`.
+        generator: The papers' `"mlp"`, our `"location_scale"` or, for images, CGMMD's `"patches"`.
         width: The width of both networks.
         depth: The number of hidden layers or residual blocks of the generator.
         critic_depth: The number of hidden layers of the critic.
@@ -62,6 +62,8 @@ class AdversarialSampler(NeuralSampler):
     A critic's loss cannot compare two sets of weights, so the energy score on held-out pairs
     does. Only the generator is kept.
     """
+
+    is_static = True
 
     options: AdversarialOptions
     network: Generator

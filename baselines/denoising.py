@@ -11,7 +11,8 @@ import torch
 from diffusers.schedulers.scheduling_ddim import DDIMScheduler
 from torch import Tensor, nn
 
-from cgmmd.networks import LeastSquares, ResidualMLP, zeroed
+from cgmmd.features import Features
+from cgmmd.networks import ResidualMLP, zeroed
 
 __all__ = ["LEVELS", "Denoiser", "NoiseLevels", "VectorDenoiser", "Velocity"]
 
@@ -72,8 +73,8 @@ class NoiseLevels(nn.Module):
         from the last step (DPM-Solver++ 2M), except beside the two ends, where that is infinite.
         """
 
-        self.scheduler.set_timesteps(steps)
-        times = torch.tensor([*self.scheduler.timesteps[:steps].tolist(), -1], device=z.device)
+        left = torch.arange(steps, -1, -1, dtype=torch.float64, device=z.device)
+        times = (left * (LEVELS / steps)).round().long().view(-1, 1, 1) - 1
         alpha, sigma = self(times)
         strides, last = (alpha / sigma).log().diff(dim=0), z
 
@@ -103,7 +104,7 @@ class Denoiser(nn.Module):
     def given(self, x: Tensor, kept: Tensor | bool = True) -> Velocity:
         r"""Encodes conditions :math:`(B, d)` once, and returns their velocity.
 
-        It takes :math:`z` with shape :math:`(B, n, p)`, and :math:`t` with :math:`(B, 1)` or none.
+        It takes :math:`z` with shape :math:`(B, n, p)`, and :math:`t` with :math:`(B, 1)`.
         """
 
         flag = x.new_ones(len(x), 1) * kept
@@ -142,8 +143,8 @@ class VectorDenoiser(Denoiser):
     def __init__(self, x_features: int, y_features: int, width: int, depth: int) -> None:
         super().__init__()
 
-        self.start = LeastSquares(x_features, y_features)
-        self.encoder = ResidualMLP(x_features + 1, width, width, 1, gated=True)
+        self.features = Features(x_features, y_features)
+        self.encoder = ResidualMLP(self.features.size + 1, width, width, 1, gated=True)
         self.time = nn.Linear(2 * FREQUENCIES, width)
         self.body = zeroed(ResidualMLP(2 * y_features, y_features, width, depth, gated=True))
 
@@ -151,10 +152,10 @@ class VectorDenoiser(Denoiser):
         self.register_buffer("frequencies", frequencies, persistent=False)
 
     def _gaussian(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return self.start(x), self.start.scale
+        return self.features(x)[1], self.features.start.scale
 
     def _context(self, x: Tensor, flag: Tensor) -> Tensor:
-        return self.encoder(torch.cat((x, flag), dim=1))[:, None]
+        return self.encoder(torch.cat((self.features(x)[0] * flag, flag), dim=1))[:, None]
 
     def _offset(self, context: Tensor, z: Tensor, whitened: Tensor, t: Tensor) -> Tensor:
         angles = t[..., None] * self.get_buffer("frequencies")

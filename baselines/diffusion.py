@@ -74,6 +74,7 @@ class Diffusion(NeuralSampler):
         "smoke": {"steps": 20, "sampling_steps": 8},
         "full": {"steps": 60_000, "width": 128, "patience": 50},
     }
+    is_static = True
 
     options: DiffusionOptions
     network: Denoiser

@@ -10,8 +10,8 @@ from nflows.distributions import StandardNormal
 from nflows.flows import Flow
 from torch import Tensor, nn
 
+from cgmmd.features import Features
 from cgmmd.images import Rows
-from cgmmd.networks import LeastSquares
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count, Positive
 from cgmmd.training import TrainingOptions
@@ -55,10 +55,10 @@ class _AffineLayer(transforms.MaskedAffineAutoregressiveTransform):
 
 
 class _ResidualFlow(nn.Module):
-    def __init__(self, x_features: int, y_features: int, flow: Flow) -> None:
+    def __init__(self, features: Features, flow: Flow) -> None:
         super().__init__()
 
-        self.start, self.flow = LeastSquares(x_features, y_features), flow
+        self.features, self.flow = features, flow
 
 
 class MAF(NeuralSampler):
@@ -82,9 +82,14 @@ class MAF(NeuralSampler):
     def network_calls(self) -> float:  # type: ignore[override]
         return self.options.layers * self.y_features
 
+    @property
+    def is_static(self) -> bool:  # type: ignore[override]
+        return self.y_features > 1  # nflows' splines select rows by their values
+
     def _build(self) -> _ResidualFlow:
-        o, d, p = self.options, self.x_features, self.y_features
-        sizes = {"context_features": d, "num_blocks": o.depth, "activation": F.silu}
+        o, p = self.options, self.y_features
+        features = Features(self.x_features, p)
+        sizes = {"context_features": features.size, "num_blocks": o.depth, "activation": F.silu}
         layers = []
 
         for _ in range(o.layers):
@@ -98,17 +103,19 @@ class MAF(NeuralSampler):
                     )
                 )
 
-        return _ResidualFlow(d, p, Flow(transforms.CompositeTransform(layers), StandardNormal([p])))
+        return _ResidualFlow(
+            features, Flow(transforms.CompositeTransform(layers), StandardNormal([p]))
+        )
 
     def _train(self, x: Rows, y: Rows) -> None:
         super()._train(x, self.support.unfold(y[:]))
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
-        start, flow = self.network.start, self.network.flow
+        (context, guess), scale = self.network.features(x), self.network.features.start.scale
 
-        return -flow.log_prob((y - start(x)) / start.scale, x).mean()
+        return -self.network.flow.log_prob((y - guess) / scale, context).mean()
 
     def _draw(self, x: Tensor, n: int) -> Tensor:
-        start, flow = self.network.start, self.network.flow
+        (context, guess), scale = self.network.features(x), self.network.features.start.scale
 
-        return self.support.fold(start(x)[:, None] + start.scale * flow.sample(n, x))
+        return self.support.fold(guess[:, None] + scale * self.network.flow.sample(n, context))

@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from cgmmd.features import Features
 from cgmmd.generators import Generator
 from cgmmd.images import image_budget
-from cgmmd.networks import LeastSquares, ResidualMLP, zeroed
+from cgmmd.networks import ResidualMLP, zeroed
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count
 from cgmmd.patch_networks import image_generator
@@ -39,6 +40,7 @@ class Regression(NeuralSampler):
     exempt: ClassVar[dict[str, str]] = dict.fromkeys(
         ("two_modes", "tails", "repeated_conditions"), "Its draws are all the conditional mean."
     )
+    is_static = True
 
     options: RegressionOptions
     network: nn.ModuleDict | Generator
@@ -57,9 +59,10 @@ class Regression(NeuralSampler):
         if self.image_shape:
             return image_generator(self.x_shape or (1,), self._standard_bounds, o.width, o.depth)
 
-        offset = zeroed(ResidualMLP(d, p, o.width, o.depth, gated=True))
+        features = Features(d, p)
+        offset = zeroed(ResidualMLP(features.size, p, o.width, o.depth, gated=True))
 
-        return nn.ModuleDict({"start": LeastSquares(d, p), "offset": offset})
+        return nn.ModuleDict({"features": features, "offset": offset})
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
         return (self._mean(x) - y).square().mean()
@@ -71,4 +74,6 @@ class Regression(NeuralSampler):
         if isinstance(self.network, Generator):
             return self.network(x.new_zeros(len(x), 1, self.network.noise_features), x)[:, 0]
 
-        return self.network["start"](x) + self.network["offset"](x)
+        features, guess = self.network["features"](x)
+
+        return guess + self.network["offset"](features)

@@ -20,19 +20,8 @@ class Generator(nn.Module):
 
     noise_features: int
 
-    @property
-    def branches(self) -> int:
-        r"""The number of choices that :meth:`with_choices` can take in turn."""
-
-        return 1
-
-    def with_choices(
-        self, noise: Tensor, x: Tensor, in_turn: bool = False
-    ) -> tuple[Tensor, Tensor | None]:
-        r"""Returns the draws, and the log-probabilities of any discrete choices behind them.
-
-        With `in_turn`, draw :math:`m` takes the branch :math:`m` modulo their number.
-        """
+    def with_choices(self, noise: Tensor, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        r"""Returns the draws, and the log-probabilities of any discrete choices behind them."""
 
         return self(noise, x), None
 

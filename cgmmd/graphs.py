@@ -35,8 +35,15 @@ def batch_graph(x: Rows, k: int) -> Graph:
     r"""Joins each row to its :math:`k` nearest within the batch (Algorithm 1)."""
 
     def edges(rows: Tensor) -> Edges:
-        neighbors = nearest_neighbors(x[rows], min(k, len(rows) - 1))
-        source = torch.arange(len(rows), device=x.device).repeat_interleave(neighbors.shape[1])
+        own = torch.arange(len(rows), device=x.device)
+        points = x[rows].double()
+        points = points - points[0]
+
+        # Each row looks round a ring from itself, so that among ties none becomes a hub.
+        others = (own[:, None] + own[1:]) % len(rows)
+        distances = torch.addmm(points.square().sum(dim=1), points, points.T, alpha=-2)
+        nearest = distances.gather(1, others).topk(min(k, len(rows) - 1), largest=False).indices
+        neighbors, source = others.gather(1, nearest), own[:, None].expand_as(nearest).flatten()
 
         return Edges(rows, source, neighbors.flatten(), 1 / len(source))
 

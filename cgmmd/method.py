@@ -1,9 +1,7 @@
 r"""The conditional generator based on the maximum mean discrepancy (CGMMD)."""
 
 import math
-from dataclasses import replace
-from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -16,11 +14,11 @@ from cgmmd.graphs import Edges, Graph, batch_graph, discrete_graph, global_graph
 from cgmmd.groups import fellows, group_loss, repeats_often
 from cgmmd.images import Rows, image_budget, is_image, sample_of
 from cgmmd.kernels import make_kernel, weighted_sum
-from cgmmd.location_scale import LocationScaleGenerator
+from cgmmd.local_loss import Units, mixture_loss
 from cgmmd.method_options import CGMMDOptions, PaperOptions
 from cgmmd.mixture import MixtureGenerator
+from cgmmd.mixture_sampler import MixtureSampler
 from cgmmd.networks import MLP, ResidualMLP
-from cgmmd.neural import NeuralSampler
 from cgmmd.options import Absent
 from cgmmd.paper_networks import ConvolutionalGenerator
 from cgmmd.patch_networks import image_generator
@@ -40,10 +38,9 @@ LOSS_OPTIONS = {
     "fixed_noise",
     "l1",
 }
-FIRST_STEPS = 200  # enough to settle on the bulk of a law, and so to show what that misses
 
 
-class CGMMD(NeuralSampler):
+class CGMMD(MixtureSampler):
     r"""Trains a generator :math:`g(\eta, x)` to minimise an estimate of
     :math:`E \, \mathrm{MMD}^2(P_{Y \mid X}, P_{g(\eta, X) \mid X})`, and draws in one pass.
 
@@ -63,6 +60,21 @@ class CGMMD(NeuralSampler):
     options: CGMMDOptions
     network: Generator
 
+    @property
+    def is_static(self) -> bool:  # type: ignore[override]
+        return isinstance(self.options.generator, str) and self.options.graph != "discrete"
+
+    def _vector_options(self) -> dict[str, Any]:
+        options = super()._vector_options()
+
+        if not self._options_over({}).sums_components:
+            return options | {"draws": 8}
+
+        return options | ({"marginals": 0.0} if self.y_features <= 2 else {})
+
+    def _single_options(self) -> dict[str, Any]:
+        return super()._single_options() | {"draws": 4}
+
     def _image_options(self) -> dict[str, Any]:
         options = {
             **image_budget(self.preset, self.image_shape or (), self.n_train, steps=8000),
@@ -70,6 +82,9 @@ class CGMMD(NeuralSampler):
             "width": 96 if self.preset == "full" else 48,
             "depth": 3,
             "learning_rate": 4e-3,
+            "weight_decay": 0.1,
+            "draws": 8,
+            "bandwidth": 0.03,
         }
 
         if is_image(self.y_shape):
@@ -82,7 +97,7 @@ class CGMMD(NeuralSampler):
         return options
 
     def _reads_batches(self) -> bool:
-        return self.options.generator not in ("location_scale", "mixture")
+        return self.options.generator != "mixture"
 
     def _build(self) -> Generator:
         o, d, p, walls = self.options, self.x_features, self.y_features, self.support.walls_if_any
@@ -97,11 +112,7 @@ class CGMMD(NeuralSampler):
         if o.generator == "convolutional":
             return ConvolutionalGenerator(self.x_shape or (1,), self._standard_bounds, o.width)
         if o.generator == "mixture":
-            return MixtureGenerator(d, p, o.width, o.depth, o.components, walls)
-        if o.generator == "location_scale":
-            if m < p:
-                raise ValueError(f"This generator needs {p} noise_features or more: one a target.")
-            return LocationScaleGenerator(d, p, o.width, o.depth, m - p, walls, o.components)
+            return MixtureGenerator(d, p, o.width, o.depth, o.components, walls, o.curved)
 
         kind = MLP if o.generator == "mlp" else ResidualMLP
 
@@ -115,6 +126,9 @@ class CGMMD(NeuralSampler):
 
         o = self.options
 
+        if not o.sums_components and any(map(self._chosen.get, ("local_units", "marginals"))):
+            raise ValueError("local_units and marginals need the mixture and graph='self'.")
+
         terms, targets = o.kernel_terms(), sample_of(y)[0]
         kernels = [
             make_kernel(name, h, targets, o.fourier_features, self.y_shape) for name, h, _ in terms
@@ -124,30 +138,30 @@ class CGMMD(NeuralSampler):
         if o.graph == "groups":
             return self._learn_groups(x[:], y, held_out)
 
+        super()._learn(x, y, held_out)
+
+    def _objective(self, x: Rows, y: Rows) -> Objective:
+        o = self.options
+
+        if o.sums_components:
+            units: Units = "local" if o.local_units else "standard"
+            marginals = o.marginals * (o.components > 1)  # one component has no gaps to find
+
+            return Objective(
+                self.network, lambda rows: self._mixture_loss(x[rows], y[rows], units, marginals)
+            )
+
         graph = None if o.graph == "self" else self._graph(x)
+        kept = self._noise(len(x), o.draws) if o.fixed_noise else None
 
-        def train(steps: int, stage: str) -> None:
-            draws = o.draws * (self.network.branches if graph is None else 1)
-            kept = self._noise(len(x), draws) if o.fixed_noise else None
+        def loss(rows: Tensor) -> Tensor:
+            edges = None if graph is None else graph(rows)
+            rows = rows if edges is None else edges.rows
+            noise = self._noise(len(rows), o.draws) if kept is None else kept[rows]
 
-            def loss(rows: Tensor) -> Tensor:
-                edges = None if graph is None else graph(rows)
-                rows = rows if edges is None else edges.rows
-                noise = self._noise(len(rows), draws) if kept is None else kept[rows]
+            return self._discrepancy(noise, x[rows], y[rows], edges)
 
-                return self._discrepancy(noise, x[rows], y[rows], edges)
-
-            objectives, options = [Objective(self.network, loss)], replace(o, steps=steps)
-            self._optimize(objectives, len(x), held_out, options=options, stage=stage)
-
-        first_steps = min(FIRST_STEPS, o.steps // 3)
-
-        if isinstance(self.network, LocationScaleGenerator) and first_steps:
-            train(first_steps, "first steps")
-            self.network.branch_out(x[:], y[:])
-            train(o.steps - first_steps, "training")
-        else:
-            train(o.steps, "training")
+        return Objective(self.network, loss)
 
     def _suits_groups(self, x: Rows) -> bool:
         r"""Tells whether y are images, their conditions repeat, and the loss was left to us."""
@@ -171,45 +185,51 @@ class CGMMD(NeuralSampler):
         self._optimize([Objective(self.network, loss)], len(x), held_out)
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
-        draws = IMAGE_VALIDATION_DRAWS if is_image(self.y_shape) else VALIDATION_DRAWS
-        noise = self._noise(len(x), draws * self.network.branches)
+        if (o := self.options).sums_components:
+            return self._mixture_loss(
+                x, y, "residual" if o.local_units else "standard", o.marginals
+            )
 
-        return self._discrepancy(noise, x, y, None)
+        draws = IMAGE_VALIDATION_DRAWS if is_image(self.y_shape) else VALIDATION_DRAWS
+
+        return self._discrepancy(self._noise(len(x), draws), x, y, None)
+
+    def _mixture_loss(self, x: Tensor, y: Tensor, units: Units, marginals: float) -> Tensor:
+        o, generator = self.options, cast(MixtureGenerator, self.network)
+        draws = o.draws if generator.training else max(2, 2 * VALIDATION_DRAWS // o.components)
+
+        return mixture_loss(generator, x, y, self._kernel, draws, units, marginals, o.l1)
 
     def _draw(self, x: Tensor, n: int) -> Tensor:
+        if self.options.noise == "gaussian":
+            return self.network.draw(x, n)
+
         return self.network(self._noise(len(x), n), x)
 
     def _discrepancy(self, noise: Tensor, x: Tensor, y: Tensor, edges: Edges | None) -> Tensor:
         r"""Returns the estimate of ECMMD² on edges or on self-pairs, plus the ℓ1 term."""
 
-        in_turn = edges is None and self.network.branches > 1
-        z, choices = self.network.with_choices(noise, x, in_turn)
-        weigh = partial(_by_chances, self.network.branches) if in_turn else _through_choices
+        z, choices = self.network.with_choices(noise, x)
 
         if edges is None:
             terms = self_pair_terms(self._kernel, y, z)
 
             if choices is not None:
                 first, second = torch.triu_indices(z.shape[1], z.shape[1], 1, device=z.device)
-                terms = weigh(terms, choices[:, first], choices[:, second])
-
-                if in_turn:  # a draw is not paired with itself, so its branch has fewer pairs
-                    draws, branches = z.shape[1], self.network.branches
-                    same = (second - first) % branches == 0
-                    terms = terms * (draws - 1) / (draws - branches * same)
+                terms = _through_choices(terms, choices[:, first], choices[:, second])
 
             loss = terms.mean()
         else:
             terms = edge_terms(self._kernel, y, z, edges.source, edges.target)
 
             if choices is not None:
-                terms = weigh(terms, choices[edges.source], choices[edges.target])
+                terms = _through_choices(terms, choices[edges.source], choices[edges.target])
 
             loss = (terms.mean(dim=1) * edges.weight).sum()
 
         if self.options.l1:
             errors = (z - y[:, None]).abs().mean(dim=-1)
-            errors = errors if choices is None else weigh(errors, choices)
+            errors = errors if choices is None else _through_choices(errors, choices)
             loss = loss + self.options.l1 * errors.mean()
 
         return loss
@@ -250,6 +270,9 @@ class PaperCGMMD(CGMMD):
 
     options: PaperOptions
 
+    def _vector_options(self) -> dict[str, Any]:
+        return {}
+
     def _image_options(self) -> dict[str, Any]:
         if not is_image(self.y_shape):
             return {}
@@ -269,9 +292,3 @@ def _through_choices(terms: Tensor, *log_chances: Tensor) -> Tensor:
     advantage, total = (terms - terms.mean()).detach(), torch.stack(log_chances).sum(dim=0)
 
     return terms + advantage * (total - total.detach())
-
-
-def _by_chances(branches: int, terms: Tensor, *log_chances: Tensor) -> Tensor:
-    r"""Weights terms whose branches were taken in turn, which makes their gradient exact."""
-
-    return terms * torch.stack(log_chances).sum(dim=0).exp() * branches ** len(log_chances)

@@ -8,34 +8,31 @@ from pydantic import Field
 from torch import nn
 
 from cgmmd.kernels import KernelName
+from cgmmd.mixture_sampler import MixtureOptions
 from cgmmd.options import Absent, Count, Fraction, NonNegative, Positive
-from cgmmd.training import TrainingOptions
 
 __all__ = ["CGMMDOptions", "PaperOptions"]
 
 Bandwidth = Positive | Literal["sqrt_p", "median"]
 Bandwidths = Bandwidth | Annotated[tuple[Bandwidth, ...], Field(min_length=1)]
 KernelNames = KernelName | Annotated[tuple[KernelName, ...], Field(min_length=1)]
-GeneratorName = Literal["location_scale", "mlp", "residual", "mixture", "patches", "convolutional"]
+GeneratorName = Literal["mixture", "mlp", "residual", "patches", "convolutional"]
 GeneratorChoice = GeneratorName | nn.Module | Absent
 GraphName = Literal["self", "batch", "global", "discrete", "groups"]
 
 
 @dataclass(frozen=True)
-class CGMMDOptions(TrainingOptions):
-    r"""The options of :class:`cgmmd.CGMMD`, besides those of the training loop.
+class CGMMDOptions(MixtureOptions):
+    r"""The options of :class:`cgmmd.CGMMD`, besides those of the mixture and the training loop.
 
     Arguments:
-        generator: `"location_scale"`, the paper's `"mlp"`, `"residual"` or `"mixture"`; for
-            images, `"patches"` or the paper's `"convolutional"`; or a module with
-            `forward(noise, x)`.
-        width: The width of the hidden layers.
-        depth: The number of hidden layers, or of residual blocks.
-        components: The components of the mixture, or the most branches of `"location_scale"`.
+        generator: `"mixture"`, or the paper's `"mlp"` or `"residual"`; for images, `"patches"` or
+            the paper's `"convolutional"`; or a module with `forward(noise, x)`.
+        curved: Whether the mixture's components can bend. Straight ones are Gaussians.
         noise_features: The number of noise values in a draw. The default is :math:`p + 2`.
         noise: `"gaussian"`, or `"uniform"` with the same variance.
         fixed_noise: Whether each training row keeps the noise that it drew before training.
-        draws: The draws for each row and branch. On edges, more than 1 derandomises (D.1).
+        draws: The draws for each row and component. On edges, more than 1 derandomises (D.1).
         graph: What is compared: the draws at one condition (`"self"`), neighbours within a
             `"batch"`, neighbours in the `"global"` data, or equal conditions (`"discrete"`). With
             `"groups"`, the images drawn at a row are compared with many targets of its condition.
@@ -44,31 +41,32 @@ class CGMMDOptions(TrainingOptions):
         embedding: A function of a tensor x, in the user's units, in whose values neighbours are
             found, or `"resnet18"` for images. Without it, they are found in standard units.
         kernel: A kernel's name, or several names for a sum.
-        bandwidth: A number in standard units, `"sqrt_p"` or `"median"`, or several for a sum.
+        bandwidth: A number, `"sqrt_p"` or `"median"`, or several for a sum.
         kernel_weights: The weights of a sum.
         fourier_features: The number of random features of the kernel `"fourier"`.
+        local_units: Whether the kernel sees differences in units of the mixture's own spread.
+        marginals: The weight of the kernel on single targets. Unless it is set, it is 0 for two
+            targets or fewer. This and `local_units` need the mixture on self-pairs.
         l1: The weight of the mean absolute difference between a draw and its target.
     """
 
-    generator: GeneratorChoice = "location_scale"
-    width: Count = 64
-    depth: Count = 2
-    components: Count = 8
+    generator: GeneratorChoice = "mixture"
+    curved: bool = True
     noise_features: Count | None = None
     noise: Literal["gaussian", "uniform"] = "gaussian"
     fixed_noise: bool = False
-    draws: Count = 8
+    draws: Count = 2
     graph: GraphName = "self"
     k: Count = 5
     search: Literal["exact", "approximate"] = "exact"
     embedding: Callable[[Any], Any] | Literal["resnet18"] | None = None
     kernel: KernelNames = "log"
-    bandwidth: Bandwidths = 0.03
+    bandwidth: Bandwidths = 0.3
     kernel_weights: Positive | Annotated[tuple[Positive, ...], Field(min_length=1)] = 1.0
     fourier_features: Count = 256
+    local_units: bool = True
+    marginals: NonNegative = 2.0
     l1: NonNegative = 0.0
-
-    batch_size: Count = 128
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -86,13 +84,19 @@ class CGMMDOptions(TrainingOptions):
         if self.search == "approximate" and self.graph != "global":
             raise ValueError("search='approximate' builds one large graph: set graph='global' too.")
         if self.generator == "mixture" and (self.noise != "gaussian" or self.noise_features):
-            raise ValueError("The mixture makes its own Gaussian noise: leave the noise options.")
+            raise ValueError("The mixture makes its own noise: set generator='mlp' too.")
         if self.generator in ("patches", "convolutional") and self.noise_features:
             raise ValueError(
                 "The generators for images size their own noise: leave noise_features."
             )
 
         self.kernel_terms()
+
+    @property
+    def sums_components(self) -> bool:
+        r"""Whether the loss is :func:`cgmmd.local_loss.mixture_loss`."""
+
+        return self.generator == "mixture" and self.graph == "self" and not self.fixed_noise
 
     def kernel_terms(self) -> list[tuple[KernelName, Bandwidth, float]]:
         r"""Returns the name, bandwidth and weight of each term. A single value serves them all."""
@@ -119,11 +123,16 @@ class PaperOptions(CGMMDOptions):
     """
 
     generator: GeneratorChoice = "mlp"
+    width: Count = 64
+    depth: Count = 2
     fixed_noise: bool = True
     draws: Count = 1
     graph: GraphName = "batch"
     kernel: KernelNames = "gaussian"
     bandwidth: Bandwidths = "sqrt_p"
+    curved: bool = False
+    local_units: bool = False
+    marginals: NonNegative = 0.0
 
     steps: Count = 5000
     batch_size: Count = 200

@@ -6,7 +6,7 @@ from torch import Tensor
 __all__ = ["nearest_neighbors"]
 
 TREE_MIN_ROWS, TREE_MAX_FEATURES = 2000, 10
-DISTANCES_AT_ONCE = 2**22
+DISTANCES_AT_ONCE = {"cpu": 2**22, "cuda": 2**26}
 
 
 def nearest_neighbors(x: Tensor, k: int, approximate: bool = False) -> Tensor:
@@ -56,15 +56,15 @@ def nearest_neighbors(x: Tensor, k: int, approximate: bool = False) -> Tensor:
 
 
 def _search_exactly(points: Tensor, queries: Tensor, k: int) -> Tensor:
-    if len(points) >= TREE_MIN_ROWS and points.shape[1] <= TREE_MAX_FEATURES:
+    if points.is_cpu and len(points) >= TREE_MIN_ROWS and points.shape[1] <= TREE_MAX_FEATURES:
         from scipy.spatial import KDTree
 
-        tree = KDTree(points.cpu().numpy())
-        _, found = tree.query(points[queries].cpu().numpy(), k, workers=torch.get_num_threads())
+        tree = KDTree(points.numpy())
+        _, found = tree.query(points[queries].numpy(), k, workers=torch.get_num_threads())
 
-        return torch.as_tensor(found, device=points.device)
+        return torch.as_tensor(found)
 
-    chunks = queries.split(max(1, DISTANCES_AT_ONCE // len(points)))
+    chunks = queries.split(max(1, DISTANCES_AT_ONCE[points.device.type] // len(points)))
     norms = points.square().sum(dim=1)
     nearest = (torch.addmm(norms, points[c], points.T, alpha=-2) for c in chunks)
 

@@ -8,16 +8,18 @@ from typing import Any, ClassVar, TypeVar, cast
 import torch
 from torch import Tensor, nn
 
+from cgmmd.features import Features
 from cgmmd.images import Pixels, Rows, is_image, sample_of
 from cgmmd.networks import ClosedForm
 from cgmmd.sampler import Sampler
-from cgmmd.training import Objective, TrainingOptions, train
+from cgmmd.training import Objective, Outcome, TrainingOptions, train
 
 __all__ = ["NeuralSampler", "hold_out"]
 
 MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 5, 4096
 VALIDATION_PARTS = 11
 VALIDATION_VALUES = 2**19  # of images, which cost more and say more than other rows
+USUAL_ROWS = 10_000  # at which the defaults of each method hold as they are written
 
 AnyRows = TypeVar("AnyRows", bound=Rows)
 
@@ -48,8 +50,26 @@ class NeuralSampler(Sampler):
     def _learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
         r"""Trains `self.network` on the rows that were not held out."""
 
-        objective = Objective(self.network, lambda rows: self._loss(x[rows], y[rows]))
-        self._optimize([objective], len(x), held_out)
+        self._optimize([self._objective(x, y)], len(x), held_out)
+
+    def _objective(self, x: Rows, y: Rows) -> Objective:
+        return Objective(self.network, lambda rows: self._loss(x[rows], y[rows]))
+
+    def _vector_options(self) -> dict[str, Any]:
+        r"""Scales the budget: more rows get more steps and less decay, and few are watched closely."""
+
+        o, size = self._options_over({}), self.n_train / USUAL_ROWS
+        growth, haste = min(max(size, 1) ** 0.5, 10), min(max(size**0.5, 0.25), 4)
+
+        if self.preset == "smoke":
+            return {}
+
+        return {
+            "steps": round(o.steps * growth),
+            "validate_every": round(o.validate_every * haste),
+            "weight_decay": o.weight_decay / max(size, 0.03),
+            "patience": o.patience and round(o.patience / min(haste, 1)),
+        }
 
     def _train(self, x: Rows, y: Rows) -> None:
         most = MAX_VALIDATION_ROWS
@@ -58,13 +78,22 @@ class NeuralSampler(Sampler):
             most = min(most, max(2 * VALIDATION_PARTS, VALIDATION_VALUES // self.y_features))
 
         x, y, held_out = hold_out(x, y, self.options.validation, most)
-        self.network = self._build().to(self.device)
+        self.network = self._started(x, y)
+        self._learn(x, y, held_out)
 
-        for module in reversed(list(self.network.modules())):  # parts before the whole
+    def _started(self, x: Rows, y: Rows) -> Any:
+        r"""Returns a new network, with the values that come straight from the pairs."""
+
+        def start(module: nn.Module) -> None:
+            if not isinstance(module, Features):  # which starts its own least squares
+                for part in module.children():
+                    start(part)
             if isinstance(module, ClosedForm):
                 module.start_from(*sample_of(x, y))
 
-        self._learn(x, y, held_out)
+        start(network := self._build().to(self.device))
+
+        return network
 
     def _optimize(
         self,
@@ -74,7 +103,7 @@ class NeuralSampler(Sampler):
         loss: Callable[[Tensor, Tensor], Tensor] | None = None,
         options: TrainingOptions | None = None,
         stage: str = "training",
-    ) -> None:
+    ) -> Outcome:
         r"""Runs the loop, by default with the sampler's own validation loss and options."""
 
         def losses(x: Tensor, y: Tensor) -> Tensor:
@@ -82,9 +111,9 @@ class NeuralSampler(Sampler):
             return torch.stack(list(map(loss or self._loss, *parts)))
 
         validate = None if held_out is None else partial(losses, *held_out)
-        options = options or self.options
+        settings = self.checkpoint, stage, self.progress, self.is_static
 
-        train(objectives, rows, options, validate, self.checkpoint, stage, self.progress)
+        return train(objectives, rows, options or self.options, validate, *settings)
 
 
 def hold_out(

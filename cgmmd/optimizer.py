@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 __all__ = ["SOAP"]
 
-MAX_SIDE = 512  # a longer side of a matrix is not rotated
+SHORT_SIDE, MAX_SIDE = 128, 512  # between them, a side is rotated if the matrix is not too oblong
+MAX_ASPECT = 9
 REFRESH = 20  # steps between updates of the eigenbases
 
 
@@ -26,7 +27,7 @@ class SOAP:
     Arguments:
         parameters: The parameters to update.
         betas: The decay rates of the first and second moments.
-        weight_decay: The decoupled weight decay.
+        weight_decay: The decoupled weight decay, which spares biases if matrices are rotated.
         rotate: Whether to rotate at all. Without rotation, this is AdamW.
     """
 
@@ -38,7 +39,7 @@ class SOAP:
         rotate: bool = True,
     ) -> None:
         self.parameters = [p for p in parameters if p.requires_grad]
-        self.betas, self.weight_decay = betas, weight_decay
+        self.betas, self.weight_decay, self.rotate = betas, weight_decay, rotate
 
         if not self.parameters:
             raise ValueError("The network has no parameters to train.")
@@ -59,13 +60,28 @@ class SOAP:
             for tensor in (stack.mean, stack.square, *stack.grams.values(), *stack.bases.values())
         ]
 
-    @torch.no_grad()
     def step(self, count: int, learning_rate: float, clip: float | None = None) -> None:
         r"""Makes update number `count`, from 1, and clears the gradients."""
+
+        self.update(self.factors(count, learning_rate), clip, self.refreshes(count))
+
+    def factors(self, count: int, learning_rate: float) -> tuple[float, float, float]:
+        r"""Returns all that varies between updates: the rate, the floor and the shrinkage."""
 
         beta1, beta2 = self.betas
         root_bias = (1 - beta2**count) ** 0.5
         rate = learning_rate * root_bias / (1 - beta1**count)
+
+        return rate, 1e-8 * root_bias, 1 - min(learning_rate * self.weight_decay, 0.5)
+
+    def refreshes(self, count: int) -> bool:
+        return count % REFRESH == 0 or count in (1, 2, 4, 8)
+
+    @torch.no_grad()
+    def update(self, factors: Iterable[Tensor | float], clip: float | None, refresh: bool) -> None:
+        r"""Makes an update with :meth:`factors` that may be on the device."""
+
+        (beta1, beta2), (rate, floor, shrinkage) = self.betas, factors
 
         if clip is not None:
             norm = torch.stack([stack.gradient.norm() for stack in self.stacks]).norm()
@@ -79,17 +95,20 @@ class SOAP:
                 g = stack.gradient.movedim(side, 1)
                 gram.baddbmm_(g, g.mT, beta=beta2, alpha=1 - beta2)
 
-            if count % REFRESH == 0 or count in (1, 2, 4, 8):
+            if refresh:
                 stack.refresh()
 
             g = _multiply(stack.gradient, stack.bases)
             stack.mean.lerp_(g, 1 - beta1)
             stack.square.lerp_(g * g, 1 - beta2)
 
-            direction = stack.mean / stack.square.sqrt().add_(1e-8 * root_bias)
+            direction = stack.mean / stack.square.sqrt().add_(floor)
             direction = _multiply(direction, {side: q.mT for side, q in stack.bases.items()})
 
-            stack.weight.mul_(1 - learning_rate * self.weight_decay).sub_(direction, alpha=rate)
+            if stack.weight.ndim > 1 or not self.rotate:
+                stack.weight.mul_(shrinkage)
+
+            stack.weight.sub_(direction.mul_(rate))
             stack.gradient.zero_()
 
     def release(self) -> None:
@@ -112,7 +131,8 @@ class _Stack:
         for p, weight, gradient in zip(members, weights, gradients, strict=True):
             p.data, p.grad = weight.view_as(p), gradient.view_as(p)
 
-        sides = {side: size for side, size in enumerate(shape or (), 1) if 1 < size <= MAX_SIDE}
+        longest = min(MAX_SIDE, max(SHORT_SIDE, MAX_ASPECT * min(shape or (0,))))
+        sides = {side: size for side, size in enumerate(shape or (), 1) if 1 < size <= longest}
         self.grams = {s: self.weight.new_zeros(len(members), n, n) for s, n in sides.items()}
         self.bases = {s: g + torch.eye(g.shape[1]).to(g) for s, g in self.grams.items()}
 

@@ -4,6 +4,7 @@ import os
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from math import isfinite
 from typing import Any, ClassVar, Self
 
@@ -22,13 +23,14 @@ from cgmmd.images import OutOfReach, Pixels, Shape, is_image
 from cgmmd.names import PRESETS, check_name
 from cgmmd.options import Absent, Count, Options, checked, is_plain, options_for
 from cgmmd.randomness import derive_seed, seeded, seeded_torch
+from cgmmd.replay import Replay
 from cgmmd.saving import save
 from cgmmd.scaling import Scaler
 from cgmmd.units import PairUnits
 
 __all__ = ["Sampler"]
 
-CHUNK_SIZE = 4096
+CHUNK_SIZES = {"cpu": 4096, "cuda": 2**17}
 CHUNK_VALUES = {"cpu": 2**17, "cuda": 2**21}  # of images, whose networks are far wider
 MAX_REDRAWS = 40
 PIXEL_JITTER = 0.05  # in standard units: about 4 grey levels of 255
@@ -57,6 +59,8 @@ class Sampler(PairUnits, ABC):
         draws_with_torch: Whether :meth:`_draw` uses no other random generator, which saves time.
         fits_density: Whether it needs y to have a density, which pixels get from a little noise.
         image_limit: The most values in an image that it can take, and why.
+        is_static: Whether a training step and a draw have fixed shapes and never wait for the
+            device, so that a GPU can replay them as CUDA graphs.
         network_calls: The passes through a network that one draw takes.
     """
 
@@ -70,6 +74,7 @@ class Sampler(PairUnits, ABC):
 
     options: Options
     network: nn.Module
+    is_static: bool = False
     network_calls: float = 1
     _borrowed_seconds = 0.0  # of an earlier fit that this one builds on
 
@@ -104,6 +109,11 @@ class Sampler(PairUnits, ABC):
 
     def _image_options(self) -> dict[str, Any]:
         r"""Returns the defaults that differ when x or y are images, given their shapes."""
+
+        return {}
+
+    def _vector_options(self) -> dict[str, Any]:
+        r"""Returns the defaults for vectors that depend on `self.n_train` or on the shapes."""
 
         return {}
 
@@ -167,7 +177,8 @@ class Sampler(PairUnits, ABC):
                 torch.enable_grad(),
             ):
                 x, y = self._learn_units(x, y.to(self.device), bounds)
-                self.options = self._options_over(self._image_options() if self.image_shape else {})
+                defaults = self._image_options() if self.image_shape else self._vector_options()
+                self.options = self._options_over(defaults)
 
                 identity = type(self).__name__, self.seed, self._plain_options()
                 data = x, y, self.x_shape, self.y_shape, self.support.bounds
@@ -206,7 +217,7 @@ class Sampler(PairUnits, ABC):
             x: The conditions, with shape :math:`(B, *)`, or a single one with shape :math:`(*)`.
             n: The number of draws for each condition.
             seed: The seed of these draws. `None` advances the sampler's own stream.
-            chunk_size: The most draws to make at once: by default 4,096, or fewer images.
+            chunk_size: The most draws to make at once: by default 4,096 on a CPU, or fewer images.
 
         Returns:
             The draws, with shape `(B, n, *y.shape[1:])`: a tensor on the device of x if x is a
@@ -218,7 +229,7 @@ class Sampler(PairUnits, ABC):
 
         n = checked(n, Count, "number of draws n")
         chunk_size = self._chunk_size if chunk_size is None else checked(chunk_size, Count, "chunk")
-        query = self._encode_query(x)
+        query = self._query(x)
 
         if seed is None:
             self._stream += 1
@@ -232,8 +243,10 @@ class Sampler(PairUnits, ABC):
 
         with seeding(seed, self.device), in_float32(self.device), torch.no_grad():
             for i in range(0, len(query), rows):
+                part = self._encode_query(query[i : i + rows])
+
                 for j in range(0, n, columns):
-                    chunk = self._draw_within_walls(query[i : i + rows], min(columns, n - j))
+                    chunk = self._draw_within_walls(part, min(columns, n - j))
                     draws[i : i + rows, j : j + columns] = self.y_scaler.decode(chunk)
 
         if self.support.is_bounded:
@@ -276,17 +289,17 @@ class Sampler(PairUnits, ABC):
 
     @property
     def _chunk_size(self) -> int:
+        kind, values = self.device.type, max(self.x_features, self.y_features)
+
         if self.image_shape is None:
-            return CHUNK_SIZE
+            return CHUNK_SIZES[kind]
 
-        values = max(self.x_features, self.y_features)
-
-        return min(CHUNK_SIZE, 1 + CHUNK_VALUES[self.device.type] // values)
+        return min(CHUNK_SIZES["cpu"], 1 + CHUNK_VALUES[kind] // values)
 
     def _draw_within_walls(self, x: Tensor, n: int) -> Tensor:
         r"""Draws again what lies beyond a wall, a limited number of times."""
 
-        draws = self._checked_draw(x, n)
+        draws = self._checked_draw(x, n, replay=self.is_static)
 
         if self.support.has_walls:
             rows, columns = self.support.beyond_walls(draws).nonzero(as_tuple=True)
@@ -303,8 +316,9 @@ class Sampler(PairUnits, ABC):
 
         return draws
 
-    def _checked_draw(self, x: Tensor, n: int) -> Tensor:
-        draws = self._draw(x, n)
+    def _checked_draw(self, x: Tensor, n: int, replay: bool = False) -> Tensor:
+        draw = torch.no_grad()(partial(self._draw, n=n)) if replay and x.is_cuda else None
+        draws = self._replay(draw, x, key=n) if draw else self._draw(x, n)
         name, shape = type(self).__name__, (len(x), n, self.y_features)
 
         if not isinstance(draws, Tensor) or draws.shape != shape:
@@ -332,7 +346,7 @@ class Sampler(PairUnits, ABC):
         if hasattr(self, "network"):
             self.network.eval()
 
-        self._stream, self.fitted = stream, True
+        self._stream, self._replay, self.fitted = stream, Replay(), True
 
     def _check_fitted(self, action: str) -> None:
         if not self.fitted:

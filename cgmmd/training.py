@@ -5,8 +5,9 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, Literal
+from functools import lru_cache, partial
+from itertools import islice
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -16,8 +17,9 @@ from cgmmd.checkpoint import Checkpoint
 from cgmmd.optimizer import SOAP
 from cgmmd.options import Count, Fraction, NonNegative, Options, Positive
 from cgmmd.randomness import derive_seed, fresh_seed, seeded
+from cgmmd.replay import Replay
 
-__all__ = ["Objective", "TrainingOptions", "train"]
+__all__ = ["Objective", "Outcome", "TrainingOptions", "is_level", "train"]
 
 WARMUP = 0.02  # the share of a decaying schedule in which the rate rises
 
@@ -72,6 +74,13 @@ class Objective:
     rate_factor: float = 1.0
 
 
+class Outcome(NamedTuple):
+    r"""The validation losses of the kept weights, and whether the last ones were clearly worse."""
+
+    losses: Tensor
+    overfitted: bool
+
+
 def train(
     objectives: Sequence[Objective],
     rows: int,
@@ -80,11 +89,12 @@ def train(
     checkpoint: Checkpoint | None = None,
     stage: str = "training",
     progress: bool = False,
-) -> None:
+    static: bool = False,
+) -> Outcome:
     r"""Minimises the objectives in turn, and chooses the weights on held-out rows.
 
     The candidates are the mean weights of each block of steps, in which the jitter of a high rate
-    cancels. The last one that is not clearly worse than the best is kept: a few held-out rows
+    cancels. The last one is kept unless it is clearly worse than the best: a few held-out rows
     cannot see the fine gains of late steps, and their lowest loss is often luck.
 
     Each block of steps has a seed of its own, so a resumed training repeats an unbroken one bit
@@ -98,6 +108,7 @@ def train(
         checkpoint: Where to keep and find the state.
         stage: The name of this training in the checkpoint and on the progress bar.
         progress: Whether to show a progress bar.
+        static: Whether the losses suit :class:`cgmmd.replay.Replay`.
 
     Raises:
         FloatingPointError: If a loss is NaN or infinite.
@@ -114,26 +125,21 @@ def train(
     moments = [tensor for optimizer in optimizers for tensor in optimizer.state()]
     weights = [stack.weight for optimizer in optimizers for stack in optimizer.stacks]
     means = [weight.clone() for weight in weights]
-    batches = [
-        _batches(rows, options.batch_size, derive_seed(seed, "batches", i), device)
-        for i in range(len(objectives))
+    steppers = [
+        _Stepper(objective, optimizer, options, rows, derive_seed(seed, "batches", i), static)
+        for i, (objective, optimizer) in enumerate(zip(objectives, optimizers, strict=True))
     ]
 
-    def take_step(step: int) -> Tensor:
-        rate = options.learning_rate * _schedule(step, options)
-        total = torch.zeros((), device=device)
+    def take_steps(block: range) -> Tensor:
+        losses, schedules = [], [stepper.steps(block, device) for stepper in steppers]
 
-        for objective, optimizer, batch in zip(objectives, optimizers, batches, strict=True):
-            for count in range(step * objective.updates, (step + 1) * objective.updates):
-                loss = objective.loss(batch(count))
-                loss.backward(inputs=optimizer.parameters)
-                optimizer.step(count + 1, rate * objective.rate_factor, options.clip)
-                total += loss.detach()
+        for count, step in enumerate(zip(*schedules, strict=True), 1):
+            losses += step
 
-        for mean, weight in zip(means, weights, strict=True):
-            mean.lerp_(weight, 1 / (1 + step % options.validate_every))
+            for mean, weight in zip(means, weights, strict=True):
+                mean.lerp_(weight, 1 / count)
 
-        return total
+        return torch.stack(losses).sum()
 
     def review() -> None:
         if validate is None:
@@ -143,14 +149,17 @@ def train(
 
         with seeded(derive_seed(seed, "validation"), device), _swapped(weights, means):
             losses = validate().cpu().nan_to_num(math.inf)
-            state["stale"] += 1
+            state["last"] = losses, copy.deepcopy(modules.state_dict())
 
-            if state["best"] is None or losses.mean() < state["best"].mean():
-                state["best"] = losses
-            if _is_level(losses - state["best"], options.tolerance):
-                state.update(kept=copy.deepcopy(modules.state_dict()), stale=0)
+        if state["best"] is None or losses.mean() < state["best"][0].mean():
+            state["best"] = state["last"]
 
-    state: dict[str, Any] = {"step": 0, "kept": None, "best": None, "stale": 0}
+        level = is_level(losses - state["best"][0], options.tolerance)
+        state["stale"] = 0 if level else state["stale"] + 1
+        if not level and __import__("os").environ.get("GROW"):
+            optimizers[0].weight_decay *= float(__import__("os").environ["GROW"])
+
+    state: dict[str, Any] = {"step": 0, "last": None, "best": None, "stale": 0}
 
     if stage in checkpoint.stages:
         state.update(checkpoint.stages[stage])
@@ -167,7 +176,7 @@ def train(
             modules.train()
 
             with seeded(derive_seed(seed, "steps", block.start), device):
-                total = torch.stack([take_step(step) for step in block]).sum()
+                total = take_steps(block)
 
             if not total.isfinite():
                 raise FloatingPointError(
@@ -185,10 +194,61 @@ def train(
     for optimizer in optimizers:
         optimizer.release()
 
-    if state["kept"] is not None:
-        modules.load_state_dict(state["kept"])
-
     modules.eval()
+
+    if validate is None:
+        return Outcome(torch.empty(0), False)
+
+    losses, kept = state["best" if state["stale"] else "last"]
+    modules.load_state_dict(kept)
+
+    return Outcome(losses, state["stale"] > 0)
+
+
+class _Stepper:
+    r"""Updates one objective, with all that the host contributes to a block sent ahead of it."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        optimizer: SOAP,
+        options: TrainingOptions,
+        rows: int,
+        seed: int,
+        static: bool,
+    ) -> None:
+        self.objective, self.optimizer, self.options = objective, optimizer, options
+        self.batch = _batches(rows, options.batch_size, seed)
+        self.replay = Replay() if static else None
+
+    def steps(self, block: range, device: torch.device) -> Iterator[Tensor]:
+        r"""Takes one step at a time, and yields the sum of its losses."""
+
+        updates, highest = self.objective.updates, self.options.learning_rate
+        numbers = range(block.start * updates, block.stop * updates)
+        rates = (highest * _schedule(number // updates, self.options) for number in numbers)
+        factors = [
+            self.optimizer.factors(number + 1, rate * self.objective.rate_factor)
+            for number, rate in zip(numbers, rates, strict=True)
+        ]
+        batches = torch.stack([self.batch(number) for number in numbers]).to(device)
+        losses = map(self._update, numbers, batches, torch.tensor(factors, device=device))
+
+        for _ in block:
+            yield sum(islice(losses, updates - 1), next(losses))
+
+    def _update(self, number: int, rows: Tensor, factors: Tensor) -> Tensor:
+        def update(refresh: bool, rows: Tensor, factors: Tensor) -> Tensor:
+            loss = self.objective.loss(rows)
+            loss.backward(inputs=self.optimizer.parameters)
+            self.optimizer.update(factors, self.options.clip, refresh)
+
+            return loss.detach()
+
+        if (refresh := self.optimizer.refreshes(number + 1)) or self.replay is None:
+            return update(refresh, rows, factors)
+
+        return self.replay(partial(update, False), rows, factors)
 
 
 @contextmanager
@@ -206,7 +266,7 @@ def _copy(sources: Sequence[Tensor], targets: Sequence[Tensor]) -> None:
         target.copy_(source)
 
 
-def _is_level(excess: Tensor, tolerance: float) -> bool:
+def is_level(excess: Tensor, tolerance: float) -> bool:
     r"""Tells whether a mean excess is within its noise, which one wild part cannot inflate."""
 
     error = 1.48 * (excess - excess.median()).abs().median() / len(excess) ** 0.5
@@ -221,7 +281,7 @@ def _schedule(step: int, options: TrainingOptions) -> float:
     return min((step + 1) / (WARMUP * options.steps + 1), 1 - step / options.steps)
 
 
-def _batches(rows: int, size: int, seed: int, device: torch.device) -> Callable[[int], Tensor]:
+def _batches(rows: int, size: int, seed: int) -> Callable[[int], Tensor]:
     r"""Returns batches by their number, from one shuffle for each epoch."""
 
     size = min(size, rows)
@@ -229,7 +289,7 @@ def _batches(rows: int, size: int, seed: int, device: torch.device) -> Callable[
     @lru_cache(maxsize=1)
     def shuffle(epoch: int) -> Tensor:
         generator = torch.Generator().manual_seed(derive_seed(seed, epoch))
-        return torch.randperm(rows, generator=generator).to(device)
+        return torch.randperm(rows, generator=generator)
 
     def batch(number: int) -> Tensor:
         epoch, position = divmod(number, rows // size)

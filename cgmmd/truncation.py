@@ -4,14 +4,15 @@ import math
 from typing import NamedTuple, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 __all__ = ["TruncatedNormal"]
 
 NO_WALL = 1e6  # stands for an infinite wall, which would spoil gradients
 MARGIN = 3.0  # how many deviations a centre may lie beyond a wall
-CORE = 5.0  # the deviations within which float32 resolves probabilities
-LEAST_TAIL = 0.5 * math.erfc(CORE / math.sqrt(2))
+CORE = 4.0  # the deviations within which float32 resolves probabilities: beyond, maps are linear
+ROOT_2 = math.sqrt(2)
 
 
 class TruncatedNormal(NamedTuple):
@@ -20,50 +21,49 @@ class TruncatedNormal(NamedTuple):
     Arguments:
         center: The centres :math:`\mu`.
         scale: The scales :math:`\sigma`.
-        a: The lower walls, in deviations from the centre.
-        b: The upper walls, likewise.
+        walls: The lower and the upper walls.
+        middle: :math:`\Phi(a) + \Phi(b) - 1`.
+        mass: :math:`\Phi(b) - \Phi(a)`.
     """
 
     center: Tensor
     scale: Tensor
-    a: Tensor
-    b: Tensor
+    walls: tuple[Tensor, Tensor]
+    middle: Tensor
+    mass: Tensor
 
     @classmethod
     def between(cls, center: Tensor, scale: Tensor, walls: Tensor) -> Self:
         r"""Cuts off at `walls`, after moving the centre near enough to leave mass between them."""
 
         low, high = walls.clamp(-NO_WALL, NO_WALL)
-        center = center.clamp(low - MARGIN * scale, high + MARGIN * scale)
+        center = center + F.relu(low - center.add(scale, alpha=MARGIN))
+        center = center - F.relu(center.sub(scale, alpha=MARGIN) - high)
 
-        return cls(center, scale, (low - center) / scale, (high - center) / scale)
+        unit = 1 / (ROOT_2 * scale)
+        lower, upper = (F.hardtanh((wall - center) * unit, -5, 5).erf() for wall in (low, high))
+        mass = F.threshold((upper - lower) / 2, 1e-6, 1e-6)
 
-    def mass(self) -> Tensor:
-        r"""Returns :math:`\Phi(b) - \Phi(a)`."""
-
-        return (_cdf(self.b) - _cdf(self.a)).clamp(min=1e-7)
+        return cls(center, scale, (low, high), lower + mass, mass)
 
     def transport(self, u: Tensor) -> Tensor:
         r"""Maps normal noise to draws by :math:`U = \Phi^{-1}(\Phi(a) + \Phi(u) \, mass)`."""
 
-        # Count from the nearer tail, where probabilities keep their precision.
-        upper = u > 0
-        sign, core = 1 - 2 * upper.to(u.dtype), u.clamp(-CORE, CORE)
-        tail = torch.where(upper, _cdf(-self.b), _cdf(self.a)) + self.mass() * _cdf(sign * core)
-        cut = sign * torch.special.ndtri(tail.clamp(1e-12, 1 - 1e-7)) + (u - core)
+        core = F.hardtanh(u, -CORE, CORE)
+        cut = _inverse(torch.addcmul(self.middle, self.mass, torch.erf(core / ROOT_2)))
+        y = torch.addcmul(self.center, self.scale, (u - core).add(cut, alpha=ROOT_2))
 
-        return self.center + self.scale * cut.clamp(self.a, self.b)
+        return y + (y.detach().clamp(*self.walls) - y.detach())
 
     def noise_of(self, y: Tensor) -> Tensor:
-        r"""Inverts :meth:`transport`, which takes the walls to infinity."""
+        r"""Inverts :meth:`transport`, and takes the walls about five deviations out."""
 
         cut = (y - self.center) / self.scale
-        below, above = _cdf(cut) - _cdf(self.a), _cdf(-cut) - _cdf(-self.b)
-        u = torch.special.ndtri((below.minimum(above) / self.mass()).clamp(min=LEAST_TAIL))
-        u = u.where(below < above, -u)
+        core = F.hardtanh(cut, -CORE, CORE)
+        u = _inverse((torch.erf(core / ROOT_2) - self.middle) / self.mass)
 
-        return torch.where((cut.abs() > CORE) & (u.abs() >= CORE - 1e-3), cut, u)
+        return (cut - core).add(u, alpha=ROOT_2)
 
 
-def _cdf(u: Tensor) -> Tensor:
-    return 0.5 * torch.erfc(u.clamp(-9, 9) / -math.sqrt(2))
+def _inverse(level: Tensor) -> Tensor:
+    return F.hardtanh(level, -1 + 1e-6, 1 - 1e-6).erfinv()  # unlike clamp, one pass backwards

@@ -66,7 +66,9 @@ class PairUnits:
 
         return x.reshape(len(x), -1), y.reshape(len(y), -1)
 
-    def _encode_query(self, x: Any) -> Tensor:
+    def _query(self, x: Any) -> Tensor:
+        r"""Returns the conditions of a call of `sample` as a matrix, still in the user's units."""
+
         if self.x_shape is None:
             if x is not None:
                 raise ValueError("This sampler was fitted without x: call sample(n=...).")
@@ -89,6 +91,9 @@ class PairUnits:
 
         check_finite(query, "x")
 
+        return query
+
+    def _encode_query(self, query: Tensor) -> Tensor:
         return self.x_scaler.encode(query.to(self.device)).clamp_(-MAX_CONDITION, MAX_CONDITION)
 
     def _given_x(self, x: Tensor) -> Tensor:

@@ -1,0 +1,72 @@
+r"""What CGMMD and its likelihood-trained sibling share: how a mixture is sized and chosen."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor
+
+from cgmmd.images import Rows
+from cgmmd.mixture import MixtureGenerator
+from cgmmd.neural import NeuralSampler
+from cgmmd.options import Count, NonNegative, Positive
+from cgmmd.training import TrainingOptions, is_level
+
+__all__ = ["MixtureOptions", "MixtureSampler"]
+
+MANY_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class MixtureOptions(TrainingOptions):
+    r"""
+    Arguments:
+        components: The number of components. Unless it is set, it falls from 16 to 8 as targets
+            grow in number, and to 1 if the mixture overfits and a single component does as well.
+        width: The width of the hidden layers. Unless it is set, it doubles from 50,000 rows.
+        depth: The number of residual blocks, or of hidden layers.
+    """
+
+    components: Count = 16
+    width: Count = 32
+    depth: Count = 3
+
+    learning_rate: Positive = 1e-2
+    weight_decay: NonNegative = 0.15
+    patience: Count | None = 4
+
+
+class MixtureSampler(NeuralSampler):
+    r"""A sampler whose network for vectors is a :class:`cgmmd.mixture.MixtureGenerator`."""
+
+    options: MixtureOptions
+
+    def _vector_options(self) -> dict[str, Any]:
+        options = super()._vector_options() | {"components": min(16, max(8, 48 // self.y_features))}
+
+        if self.n_train >= MANY_ROWS and self.preset == "cpu":
+            options |= {"width": 2 * self._options_over({}).width}
+
+        return options
+
+    def _single_options(self) -> dict[str, Any]:
+        r"""Returns the defaults that differ for a single component."""
+
+        return {"components": 1, "weight_decay": 3 * self.options.weight_decay}
+
+    def _learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
+        outcome = self._optimize([self._objective(x, y)], len(x), held_out)
+        is_free = isinstance(self.network, MixtureGenerator) and "components" not in self._chosen
+
+        if not (outcome.overfitted and is_free and self.image_shape is None):
+            return
+
+        mixture = self.network, self.options
+        changes = {
+            name: v for name, v in self._single_options().items() if name not in self._chosen
+        }
+        self.options = replace(self.options, **changes)
+        self.network = self._started(x, y)
+        single = self._optimize([self._objective(x, y)], len(x), held_out, stage="one component")
+
+        if not is_level(single.losses - outcome.losses, 0.5):
+            self.network, self.options = mixture
