@@ -10,6 +10,11 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("There is no GPU.")
+
+
 @pytest.fixture(autouse=True)
 def seeded_torch(doctest_namespace):
     doctest_namespace["torch"] = torch

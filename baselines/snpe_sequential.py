@@ -84,7 +84,7 @@ class SequentialSNPE(SplineNPE):
         return super()._draw(x, n)
 
     def _observation(self) -> Tensor:
-        observation = self._encode_query(self._needed("observation"))
+        observation = self._encode_query(self._query(self._needed("observation")))
 
         if len(observation) != 1:
             raise ValueError(f"The observation must be one condition, not {len(observation)}.")

@@ -51,6 +51,11 @@ class Exam(NamedTuple):
 
         return cls(x, y, reference, quick)
 
+    def to(self, device: torch.device) -> "Exam":
+        reference = self.reference and Reference(*(part.to(device) for part in self.reference))
+
+        return Exam(self.x.to(device), self.y.to(device), reference, self.quick)
+
 
 class HeldOut(NamedTuple):
     r"""Pairs and draws in the task's standard units: :math:`(N, d), (N, p), (N, M, p)`."""
@@ -74,6 +79,9 @@ class Trial:
     exam: Exam
     samplers: Sequence[Sampler]
     seed: int
+
+    def __post_init__(self) -> None:
+        self.exam = self.exam.to(self.samplers[0].device)  # draws and metrics follow it there
 
     @property
     def is_amortised(self) -> bool:
@@ -114,8 +122,6 @@ class Trial:
         draws, units = self.many_draws, self.task.units
         x, y = self.exam.x[: len(draws)], self.exam.y[: len(draws)]
 
-        return HeldOut(
-            units.x.encode(x.flatten(1)),
-            units.y.encode(y.flatten(1)),
-            units.y.encode(draws.flatten(2)),
-        )
+        of_x, of_y = units.x.to(x.device).encode, units.y.to(x.device).encode
+
+        return HeldOut(of_x(x.flatten(1)), of_y(y.flatten(1)), of_y(draws.flatten(2)))

@@ -142,8 +142,9 @@ def depends(x: Tensor, y: Tensor) -> Tensor:
 
     def waves(columns: Tensor) -> Tensor:
         values = columns.T.contiguous()
-        ordered = values.sort(dim=1).values
-        ranks = sum(torch.searchsorted(ordered, values, right=side) for side in (False, True))
+        ordered, order = values.sort(dim=1)
+        ranks = sum(torch.searchsorted(ordered, ordered, right=side) for side in (False, True))
+        ranks = torch.empty_like(order).scatter_(1, order, ranks)
         frequencies = torch.arange(1, WAVES + 1).to(values) * (math.pi / 2 / len(columns))
 
         return _unit((ranks[:, None] * frequencies[:, None]).cos().flatten(0, 1).T)

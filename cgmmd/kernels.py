@@ -6,11 +6,12 @@ Below, :math:`r = \|a - b\|` and :math:`h` is the bandwidth.
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 __all__ = [
     "FourierFeatures",
@@ -67,7 +68,7 @@ def logarithmic(a: Tensor, b: Tensor, bandwidth: float = 1.0) -> Tensor:
     kernel, it is unbounded and only conditionally positive definite.
     """
 
-    return -0.5 * torch.log(_squared_distance(a, b) + bandwidth**2)
+    return _Logarithmic.apply(a, b, bandwidth**2)
 
 
 def patchwise(a: Tensor, b: Tensor, shape: Sequence[int], bandwidth: float = 1.0) -> Tensor:
@@ -118,7 +119,7 @@ class FourierFeatures:
 def weighted_sum(kernels: Sequence[Kernel], weights: Sequence[float]) -> Kernel:
     r"""Returns the kernel :math:`\sum_m w_m K_m`."""
 
-    return partial(_weighted_sum, kernels, weights)
+    return kernels[0] if list(weights) == [1] else partial(_weighted_sum, kernels, weights)
 
 
 def make_kernel(
@@ -159,6 +160,29 @@ def median_distance(y: Tensor) -> float:
     distances = distances[distances > 0]
 
     return float(distances.median()) if len(distances) else 1.0
+
+
+class _Logarithmic(torch.autograd.Function):
+    r"""The kernel's gradient is written out, which halves the passes over all pairs."""
+
+    @staticmethod
+    def forward(context: Any, a: Tensor, b: Tensor, floor: float) -> Tensor:
+        difference = a - b
+        squares = difference * difference
+        squares = (squares if squares.shape[-1] == 1 else squares.sum(-1, keepdim=True)).add_(floor)
+
+        context.save_for_backward(difference.div_(squares))
+        context.shapes = a.shape, b.shape
+
+        return squares[..., 0].log().mul_(-0.5)
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        gradient, (a, b) = context.saved_tensors[0] * outer[..., None], context.shapes
+        of_b = gradient.sum_to_size(b) if context.needs_input_grad[1] else None
+
+        return -gradient.sum_to_size(a), of_b, None
 
 
 def _weighted_sum(

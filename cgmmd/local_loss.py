@@ -5,20 +5,20 @@ whitened by the generator's covariance weighs a thin direction as much as a long
 flows through those units, so the true law remains the fixed point of training.
 """
 
-from functools import partial
 from typing import Literal
 
 import torch
 from torch import Tensor
 
+from cgmmd.components import Components, mixed, unmixed
 from cgmmd.kernels import Kernel
-from cgmmd.mixture import Components, MixtureGenerator
+from cgmmd.mixture import MixtureGenerator
 
 __all__ = ["Units", "mixture_loss"]
 
 Units = Literal["local", "residual", "standard"]
 
-RESIDUAL_ZOOM = 10.0  # a fitted law can be this much narrower than the least-squares residuals
+RESIDUAL_ZOOM = 2.5  # a fitted law can be this much narrower than the least-squares residuals
 
 
 def mixture_loss(
@@ -50,21 +50,20 @@ def mixture_loss(
     """
 
     (rows, p), (log_weight, components) = y.shape, generator.mixture(x)
-    noise = torch.randn(draws, rows, p + 1, generator.components, device=x.device)
-    z = components.draws(torch.cat((noise, -noise)), generator.walls)
+    noise = torch.randn(draws, p + 1, generator.components, rows, device=x.device)
+    errors = (
+        components.draws(torch.cat((noise, -noise)), generator.walls) - y.T.contiguous()[:, None]
+    )
+    weight = log_weight.exp()
 
-    errors, weight = (z - y[..., None]).permute(1, 2, 0, 3).flatten(2), log_weight.exp()
-    score = partial(_score, weight=weight.T.contiguous(), draws=draws)
-    joint, single = _in_units(errors, generator, components, weight.detach(), units)
-    loss = score(kernel, joint)
+    joint, single = _in_units(errors, generator, components, weight, units)
+    loss = _score(kernel, joint.unflatten(0, (2, draws)).movedim(2, -1), weight)
 
     if marginals and p > 1:
-        loss = loss + marginals * score(partial(_on_each_target, kernel), single)
+        each = single.unflatten(0, (2, draws)).transpose(1, 2).flatten(0, 1)[..., None]
+        loss = loss + marginals * _score(kernel, each, weight)
     if l1:
-        loss = (
-            loss
-            + l1 * (errors.abs().view(rows, -1, weight.shape[1]).mean(1) * weight).sum(1).mean()
-        )
+        loss = loss + l1 * (errors.abs().mean(dim=(0, 1)) * weight).sum() / rows
 
     return loss
 
@@ -76,7 +75,7 @@ def _in_units(
     weight: Tensor,
     units: Units,
 ) -> tuple[Tensor, Tensor]:
-    r"""Returns errors :math:`(B, p, M)` whitened to a mean square norm of 1, and only rescaled."""
+    r"""Returns errors :math:`(M, p, K, B)` whitened to a mean square norm of 1, and just scaled."""
 
     if units == "standard":
         return errors, errors
@@ -84,38 +83,30 @@ def _in_units(
     with torch.no_grad():
         if units == "local":
             squares = components.width.square() + components.axis.square()
-            scale, variance = components.scale, squares @ weight[..., None]
-            frame = components._replace(slopes=components.slopes.detach())
+            scale, slopes = components.scale.detach(), components.slopes.detach()
+            variance = (squares * weight).sum(dim=1, keepdim=True)
         else:
-            scale, variance = (
-                generator.start_scale / RESIDUAL_ZOOM,
-                torch.ones_like(errors[0, :, :1]),
-            )
-            frame = components._replace(slopes=generator.start_slopes)
+            scale, slopes = generator.start_scale / RESIDUAL_ZOOM, generator.start_slopes
+            variance = torch.ones_like(scale)
 
-        deviation = scale * (frame.slopes.square() @ variance).sqrt()
+        deviation = scale * mixed(slopes.square(), variance).sqrt()
 
         if generator.walls is not None:  # no law between walls is much wider than the uniform one
-            shrink = (1 + 12 * (deviation / generator.walls.diff(dim=0).T).square()).rsqrt()
+            room = generator.walls.diff(dim=0).view(-1, 1, 1)
+            shrink = (1 + 12 * (deviation / room).square()).rsqrt()
             scale, deviation = scale * shrink, deviation * shrink
 
-        norm = (errors.shape[1] * variance).rsqrt()
-
-    return frame.unmixed(errors / scale.detach()) * norm, errors / deviation
+    return unmixed(slopes, errors / scale) * (len(scale) * variance).rsqrt(), errors / deviation
 
 
-def _score(kernel: Kernel, errors: Tensor, weight: Tensor, draws: int) -> Tensor:
-    r"""Takes errors :math:`(B, p, 2 \cdot draws \cdot K)` and weights :math:`(K, B)`."""
+def _score(kernel: Kernel, errors: Tensor, weight: Tensor) -> Tensor:
+    r"""Averages over groups of errors :math:`(G, draws, K, B, p)`, with weights :math:`(K, B)`."""
 
-    # With rows last in memory, sums over the few targets are vectorised.
-    z = errors.permute(1, 2, 0).contiguous().unflatten(1, (2, draws, -1)).movedim(0, -1)
-    first, second = z.tensor_split(2, dim=1)
+    first, second = errors.tensor_split(2, dim=1)
+    among = kernel(first[:, :, None, :, None], second[:, None, :, None]).sum(dim=(0, 1, 2))
+    against = kernel(errors, errors.new_zeros(())).sum(dim=(0, 1))
 
-    among = kernel(first[:, :, :, None, None], second[:, None, None]).mean(dim=(0, 1, 3))
-    against = kernel(z, z.new_zeros(())).mean(dim=(0, 1))
+    ratio = 2 * first.shape[1] * second.shape[1] / errors.shape[1]
+    total = ((among * weight).sum(dim=1).sub(against, alpha=ratio) * weight).sum()
 
-    return (((among * weight).sum(dim=1) - 2 * against) * weight).sum(dim=0).mean()
-
-
-def _on_each_target(kernel: Kernel, a: Tensor, b: Tensor) -> Tensor:
-    return kernel(a[..., None], b[..., None]).mean(dim=-1)
+    return total / (len(errors) * first.shape[1] * second.shape[1] * weight.shape[1])

@@ -72,9 +72,6 @@ class CGMMD(MixtureSampler):
 
         return options | ({"marginals": 0.0} if self.y_features <= 2 else {})
 
-    def _single_options(self) -> dict[str, Any]:
-        return super()._single_options() | {"draws": 4}
-
     def _image_options(self) -> dict[str, Any]:
         options = {
             **image_budget(self.preset, self.image_shape or (), self.n_train, steps=8000),
@@ -186,9 +183,7 @@ class CGMMD(MixtureSampler):
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
         if (o := self.options).sums_components:
-            return self._mixture_loss(
-                x, y, "residual" if o.local_units else "standard", o.marginals
-            )
+            return self._mixture_loss(x, y, "residual" if o.local_units else "standard", 0.0)
 
         draws = IMAGE_VALIDATION_DRAWS if is_image(self.y_shape) else VALIDATION_DRAWS
 

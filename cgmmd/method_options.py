@@ -61,7 +61,7 @@ class CGMMDOptions(MixtureOptions):
     search: Literal["exact", "approximate"] = "exact"
     embedding: Callable[[Any], Any] | Literal["resnet18"] | None = None
     kernel: KernelNames = "log"
-    bandwidth: Bandwidths = 0.3
+    bandwidth: Bandwidths = 0.2
     kernel_weights: Positive | Annotated[tuple[Positive, ...], Field(min_length=1)] = 1.0
     fourier_features: Count = 256
     local_units: bool = True

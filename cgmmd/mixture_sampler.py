@@ -32,7 +32,7 @@ class MixtureOptions(TrainingOptions):
 
     learning_rate: Positive = 1e-2
     weight_decay: NonNegative = 0.15
-    patience: Count | None = 4
+    patience: Count | None = 3
 
 
 class MixtureSampler(NeuralSampler):
@@ -51,7 +51,9 @@ class MixtureSampler(NeuralSampler):
     def _single_options(self) -> dict[str, Any]:
         r"""Returns the defaults that differ for a single component."""
 
-        return {"components": 1, "weight_decay": 3 * self.options.weight_decay}
+        o = self.options
+
+        return {"components": 1, "weight_decay": 4 * o.weight_decay, "steps": -(-o.steps // 2)}
 
     def _learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
         outcome = self._optimize([self._objective(x, y)], len(x), held_out)

@@ -46,13 +46,18 @@ class ResidualMLP(nn.Module):
             context: A shift of the first layer, which broadcasts to :math:`(*, width)`.
         """
 
+        return self.last(self.hidden(inputs, context))
+
+    def hidden(self, inputs: Tensor, context: Tensor | None = None) -> Tensor:
+        r"""Returns what the last layer sees."""
+
         h = self.first(inputs) if context is None else self.first(inputs) + context
-        shape, h = h.shape[:-1], h.flatten(0, -2)
+        shape, h = h.shape, h.flatten(0, -2)
 
         for block in self.blocks:
             h = block(h)
 
-        return self.last(h).unflatten(0, shape)
+        return h.view(shape)
 
 
 class _Block(nn.Module):

@@ -56,7 +56,7 @@ class NeuralSampler(Sampler):
         return Objective(self.network, lambda rows: self._loss(x[rows], y[rows]))
 
     def _vector_options(self) -> dict[str, Any]:
-        r"""Scales the budget: more rows get more steps and less decay, and few are watched closely."""
+        r"""Gives more rows more steps and less decay, and watches few rows more closely."""
 
         o, size = self._options_over({}), self.n_train / USUAL_ROWS
         growth, haste = min(max(size, 1) ** 0.5, 10), min(max(size**0.5, 0.25), 4)

@@ -39,7 +39,10 @@ class Replay:
             if not repeated or len(self.graphs) == MOST_GRAPHS:
                 return function(*inputs)
 
-            with torch.cuda.device(inputs[0].device), torch.inference_mode(False):
+            # What is recorded in inference mode could not be written to outside of it.
+            gradients = torch.enable_grad if torch.is_grad_enabled() else torch.no_grad
+
+            with torch.cuda.device(inputs[0].device), torch.inference_mode(False), gradients():
                 graph, fixed = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in inputs]
 
                 with torch.cuda.graph(graph, stream=torch.cuda.Stream()):

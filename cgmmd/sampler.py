@@ -4,7 +4,6 @@ import os
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import partial
 from math import isfinite
 from typing import Any, ClassVar, Self
 
@@ -317,8 +316,7 @@ class Sampler(PairUnits, ABC):
         return draws
 
     def _checked_draw(self, x: Tensor, n: int, replay: bool = False) -> Tensor:
-        draw = torch.no_grad()(partial(self._draw, n=n)) if replay and x.is_cuda else None
-        draws = self._replay(draw, x, key=n) if draw else self._draw(x, n)
+        draws = self._replay(lambda x: self._draw(x, n), x, key=n) if replay else self._draw(x, n)
         name, shape = type(self).__name__, (len(x), n, self.y_features)
 
         if not isinstance(draws, Tensor) or draws.shape != shape:

@@ -72,6 +72,9 @@ class Scaler:
 
         return cls(*(values.repeat_interleave(images[0, 0].numel()) for values in channels))
 
+    def to(self, device: torch.device) -> Self:
+        return type(self)(self.center.to(device), self.scale.to(device), self.reach.to(device))
+
     @cached_property
     def constant(self) -> Tensor:
         return self.scale == 0

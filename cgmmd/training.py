@@ -156,8 +156,6 @@ def train(
 
         level = is_level(losses - state["best"][0], options.tolerance)
         state["stale"] = 0 if level else state["stale"] + 1
-        if not level and __import__("os").environ.get("GROW"):
-            optimizers[0].weight_decay *= float(__import__("os").environ["GROW"])
 
     state: dict[str, Any] = {"step": 0, "last": None, "best": None, "stale": 0}
 

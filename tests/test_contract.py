@@ -44,7 +44,7 @@ def test_cgmmd_declares_no_exemption():
     assert not cgmmd.CGMMD.exempt
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
+@pytest.mark.gpu
 @pytest.mark.parametrize("check", INTERFACE_CHECKS)
 @pytest.mark.parametrize("method", cgmmd.available())
 def test_interface_on_a_gpu(method, check):

@@ -153,7 +153,7 @@ def test_any_shapes_fit_draw_and_load(tmp_path, method, x_shape, y_shape):
     assert torch.equal(cgmmd.load(tmp_path / "model").sample(x[:2], 3, seed=1), draws)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
+@pytest.mark.gpu
 @pytest.mark.parametrize("method", OWN_NETWORKS)
 def test_images_on_a_gpu(method):
     x = pictures(30, 3, 16, 16).cuda()

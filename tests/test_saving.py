@@ -50,7 +50,7 @@ def test_a_stored_model_of_format_1_still_draws_its_law():
     assert draws.std(axis=1) == pytest.approx([0.5] * 3, abs=0.1)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
+@pytest.mark.gpu
 def test_a_model_moves_between_devices(path):
     cgmmd.load(path, "cuda").save(path.with_name("moved"))
     here, moved = (cgmmd.load(p).sample(X[:3], 5, seed=0) for p in (path, path.with_name("moved")))

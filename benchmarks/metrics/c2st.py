@@ -76,7 +76,8 @@ def _shuffle(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
         dim=0, return_inverse=True, return_counts=True
     )
     is_atom = copies[value] > max(2, ATOM * len(value))
-    keys = torch.where(is_atom, torch.rand(len(value)), torch.rand(len(copies))[value])
+    own, shared = (torch.rand(len(t)).to(first.device) for t in (value, copies))
+    keys = torch.where(is_atom, own, shared[value])
 
     return first[keys[: len(first)].argsort()], second[keys[len(first) :].argsort()]
 
@@ -112,7 +113,7 @@ def _fit(first: Tensor, second: Tensor, steps: int) -> list[tuple[Tensor, Tensor
     width = min(max(10 * features, NARROWEST), WIDEST)
     shapes = [(count, n, b) for a, b in pairwise((features, width, width, 1)) for n in (a, 1)]
     sizes = [math.prod(shape) for shape in shapes]
-    flat, gradient, mean, square = torch.zeros(4, sum(sizes))
+    flat, gradient, mean, square = first.new_zeros(4, sum(sizes))
 
     def as_layers(vector: Tensor) -> list[tuple[Tensor, Tensor]]:
         parts = [part.view(shape) for part, shape in zip(vector.split(sizes), shapes, strict=True)]
@@ -122,15 +123,16 @@ def _fit(first: Tensor, second: Tensor, steps: int) -> list[tuple[Tensor, Tensor
 
     for weight, bias in layers:
         bound = math.sqrt(6 / (weight.shape[1] + weight.shape[2]))
-        weight.uniform_(-bound, bound)
-        bias.uniform_(-bound, bound)
+
+        for part in (weight, bias):  # from the CPU's generator, so that all devices start alike
+            part.copy_(torch.empty(part.shape).uniform_(-bound, bound))
 
     rows, sides = torch.cat((first, second), dim=1), (first.shape[1], second.shape[1])
     batches = torch.cat([torch.randint(n, (steps, BATCH // 2)) for n in sides], dim=1)
-    labels = torch.arange(2.0).repeat_interleave(BATCH // 2)[:, None]
+    labels = torch.arange(2.0).to(rows).repeat_interleave(BATCH // 2)[:, None]
     batches[:, BATCH // 2 :] += sides[0]
 
-    for step, batch in enumerate(batches, 1):
+    for step, batch in enumerate(batches.to(rows.device), 1):
         *inputs, logits = _forward(layers, rows.index_select(1, batch))
         error = logits.clamp_(-15, 15).sigmoid_().sub_(labels)
 

@@ -35,7 +35,7 @@ def ranks(y: Tensor, z: Tensor) -> Tensor:
     r"""Counts the draws :math:`(N, M, p)` below each target :math:`(N, p)`. Ties go at random."""
 
     below, ties = (z < y[:, None]).sum(dim=1), (z == y[:, None]).sum(dim=1)
-    chance = torch.rand(y.shape, generator=torch.Generator().manual_seed(0))
+    chance = torch.rand(y.shape, generator=torch.Generator().manual_seed(0)).to(y.device)
 
     return below + (chance * (ties + 1)).long()
 

@@ -18,8 +18,8 @@ def measure(trial: Trial) -> dict[str, Any]:
     if not isinstance(trial.task, ImageTask):
         return {}
 
-    corruption, z = trial.task.options, trial.many_draws[:EXAMPLES]
-    x, y = (part[:EXAMPLES].float() for part in (trial.exam.x, trial.exam.y))
+    corruption, z = trial.task.options, trial.many_draws[:EXAMPLES].cpu()
+    x, y = (part[:EXAMPLES].float().cpu() for part in (trial.exam.x, trial.exam.y))
 
     columns = [
         ("input", corruption.seen(x, y)),

@@ -57,5 +57,5 @@ def _in_unit_range(
 
     black, white = pixel_range
 
-    for pair in zip(truth, draws, strict=True):
+    for pair in zip(truth.cpu(), draws.cpu(), strict=True):
         yield tuple(((image.double() - black) / (white - black)).numpy() for image in pair)
