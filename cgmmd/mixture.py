@@ -15,7 +15,7 @@ __all__ = ["MixtureGenerator"]
 
 MOST_RELATED = 32  # with more targets, their shared correlation no longer depends on x
 SPREAD = 0.5  # of the first centres, in deviations of the residuals
-LOGIT_PACE, SLOPE_PACE = 0.1, 0.5  # slow weights keep components from dying before they settle
+LOGIT_PACE, SLOPE_PACE = 0.5, 0.5  # slow weights keep components from dying before they settle
 
 
 class MixtureGenerator(Generator, ClosedForm):
@@ -119,9 +119,13 @@ class MixtureGenerator(Generator, ClosedForm):
 
         (logits, own, shared), noise = self._outputs(x), noise.permute(2, 1, 0)
 
-        ends = logits.detach().softmax(dim=0).cumsum(dim=0)[:-1, None]
-        chosen = F.relu(torch.special.ndtr(noise[-1]) - ends).ceil_().sum(dim=0).long()
-        own = own.gather(1, chosen.expand(len(own), -1, -1))
+        ends = logits.detach().softmax(dim=0).cumsum(dim=0)[:-1, None].clamp(max=1 - 1e-6)
+        chosen = (torch.special.ndtr(noise[-1]) - ends).ceil_().sum(dim=0).long()
+
+        if self.components > 1:
+            places = torch.arange(len(x), device=x.device).add(chosen, alpha=len(x))
+            own = own.flatten(1).index_select(1, places.flatten()).view(-1, *chosen.shape)
+
         z = self._components(own, *shared).draws(noise[:-1], self.walls)
 
         return z.permute(2, 1, 0), logits, chosen

@@ -13,7 +13,8 @@ from cgmmd.training import TrainingOptions, is_level
 
 __all__ = ["MixtureOptions", "MixtureSampler"]
 
-MANY_ROWS = 50_000
+FEW_ROWS, MANY_ROWS = 2000, 50_000
+CHUNK_DRAWS, CHUNK_VALUES = 2**15, 2**19
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,28 @@ class MixtureSampler(NeuralSampler):
 
     options: MixtureOptions
 
+    @property
+    def respects_walls(self) -> bool:  # type: ignore[override]
+        return isinstance(self.network, MixtureGenerator)
+
+    def _chunk(self, n: int) -> int:
+        if not isinstance(self.network, MixtureGenerator):
+            return self._chunk_size
+
+        # Further draws at a condition need little memory, and share one pass of the encoder.
+        most = min(n * self._chunk_size, CHUNK_DRAWS, CHUNK_VALUES // self.y_features)
+
+        return max(self._chunk_size, most)
+
     def _vector_options(self) -> dict[str, Any]:
         options = super()._vector_options() | {"components": min(16, max(8, 48 // self.y_features))}
 
-        if self.n_train >= MANY_ROWS and self.preset == "cpu":
-            options |= {"width": 2 * self._options_over({}).width}
+        o, size = self._options_over({}), min(1, self.n_train / FEW_ROWS)
+
+        if self.preset == "cpu" and self.n_train >= MANY_ROWS:
+            options |= {"width": 2 * o.width}
+        if self.preset == "cpu" and size < 1:  # so few held-out rows hardly show overfitting
+            options |= {"steps": round(o.steps * max(size, 0.2)), "tolerance": o.tolerance * size}
 
         return options
 

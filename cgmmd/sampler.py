@@ -60,6 +60,7 @@ class Sampler(PairUnits, ABC):
         image_limit: The most values in an image that it can take, and why.
         is_static: Whether a training step and a draw have fixed shapes and never wait for the
             device, so that a GPU can replay them as CUDA graphs.
+        respects_walls: Whether no draw passes `self.support.walls`, so that none is checked.
         network_calls: The passes through a network that one draw takes.
     """
 
@@ -74,6 +75,7 @@ class Sampler(PairUnits, ABC):
     options: Options
     network: nn.Module
     is_static: bool = False
+    respects_walls: bool = False
     network_calls: float = 1
     _borrowed_seconds = 0.0  # of an earlier fit that this one builds on
 
@@ -216,7 +218,7 @@ class Sampler(PairUnits, ABC):
             x: The conditions, with shape :math:`(B, *)`, or a single one with shape :math:`(*)`.
             n: The number of draws for each condition.
             seed: The seed of these draws. `None` advances the sampler's own stream.
-            chunk_size: The most draws to make at once: by default 4,096 on a CPU, or fewer images.
+            chunk_size: The most draws to make at once: by default thousands, or fewer images.
 
         Returns:
             The draws, with shape `(B, n, *y.shape[1:])`: a tensor on the device of x if x is a
@@ -227,7 +229,7 @@ class Sampler(PairUnits, ABC):
         self._check_fitted("sample")
 
         n = checked(n, Count, "number of draws n")
-        chunk_size = self._chunk_size if chunk_size is None else checked(chunk_size, Count, "chunk")
+        chunk_size = self._chunk(n) if chunk_size is None else checked(chunk_size, Count, "chunk")
         query = self._query(x)
 
         if seed is None:
@@ -246,10 +248,7 @@ class Sampler(PairUnits, ABC):
 
                 for j in range(0, n, columns):
                     chunk = self._draw_within_walls(part, min(columns, n - j))
-                    draws[i : i + rows, j : j + columns] = self.y_scaler.decode(chunk)
-
-        if self.support.is_bounded:
-            draws.clamp_(*self.support.bounds)
+                    draws[i : i + rows, j : j + columns] = self._decode_draws(chunk)
 
         draws = draws.view(len(query), n, *self.y_shape)
 
@@ -295,12 +294,17 @@ class Sampler(PairUnits, ABC):
 
         return min(CHUNK_SIZES["cpu"], 1 + CHUNK_VALUES[kind] // values)
 
+    def _chunk(self, n: int) -> int:
+        r"""Returns how many draws to make at once, when each condition gets `n`."""
+
+        return self._chunk_size
+
     def _draw_within_walls(self, x: Tensor, n: int) -> Tensor:
         r"""Draws again what lies beyond a wall, a limited number of times."""
 
         draws = self._checked_draw(x, n, replay=self.is_static)
 
-        if self.support.has_walls:
+        if self.support.has_walls and not self.respects_walls:
             rows, columns = self.support.beyond_walls(draws).nonzero(as_tuple=True)
 
             for attempt in range(MAX_REDRAWS):

@@ -11,7 +11,7 @@ __all__ = ["TruncatedNormal"]
 
 NO_WALL = 1e6  # stands for an infinite wall, which would spoil gradients
 MARGIN = 3.0  # how many deviations a centre may lie beyond a wall
-CORE = 4.0  # the deviations within which float32 resolves probabilities: beyond, maps are linear
+CORE = 5.0  # the deviations within which float32 resolves probabilities: beyond, maps are linear
 ROOT_2 = math.sqrt(2)
 
 
@@ -22,14 +22,14 @@ class TruncatedNormal(NamedTuple):
         center: The centres :math:`\mu`.
         scale: The scales :math:`\sigma`.
         walls: The lower and the upper walls.
-        middle: :math:`\Phi(a) + \Phi(b) - 1`.
+        lower: :math:`2 \Phi(a) - 1`, in float64, in which levels near ±1 keep their precision.
         mass: :math:`\Phi(b) - \Phi(a)`.
     """
 
     center: Tensor
     scale: Tensor
     walls: tuple[Tensor, Tensor]
-    middle: Tensor
+    lower: Tensor
     mass: Tensor
 
     @classmethod
@@ -44,26 +44,28 @@ class TruncatedNormal(NamedTuple):
         lower, upper = (F.hardtanh((wall - center) * unit, -5, 5).erf() for wall in (low, high))
         mass = F.threshold((upper - lower) / 2, 1e-6, 1e-6)
 
-        return cls(center, scale, (low, high), lower + mass, mass)
+        return cls(center, scale, (low, high), lower.double(), mass)
 
     def transport(self, u: Tensor) -> Tensor:
         r"""Maps normal noise to draws by :math:`U = \Phi^{-1}(\Phi(a) + \Phi(u) \, mass)`."""
 
         core = F.hardtanh(u, -CORE, CORE)
-        cut = _inverse(torch.addcmul(self.middle, self.mass, torch.erf(core / ROOT_2)))
+        level = self.lower + torch.addcmul(self.mass, self.mass, torch.erf(core / ROOT_2))
+        cut = _inverse(level, 1e-12).to(u.dtype)
         y = torch.addcmul(self.center, self.scale, (u - core).add(cut, alpha=ROOT_2))
 
-        return y + (y.detach().clamp(*self.walls) - y.detach())
+        with torch.no_grad():  # only rounding and the linear tails pass a wall
+            return y.clamp_(*self.walls)
 
     def noise_of(self, y: Tensor) -> Tensor:
-        r"""Inverts :meth:`transport`, and takes the walls about five deviations out."""
+        r"""Inverts :meth:`transport`, and takes the walls five deviations out."""
 
         cut = (y - self.center) / self.scale
         core = F.hardtanh(cut, -CORE, CORE)
-        u = _inverse((torch.erf(core / ROOT_2) - self.middle) / self.mass)
+        level = (torch.erf(core.double() / ROOT_2) - self.lower) / self.mass - 1
 
-        return (cut - core).add(u, alpha=ROOT_2)
+        return (cut - core).add(_inverse(level, math.erfc(CORE / ROOT_2)).to(y.dtype), alpha=ROOT_2)
 
 
-def _inverse(level: Tensor) -> Tensor:
-    return F.hardtanh(level, -1 + 1e-6, 1 - 1e-6).erfinv()  # unlike clamp, one pass backwards
+def _inverse(level: Tensor, margin: float) -> Tensor:
+    return F.hardtanh(level, margin - 1, 1 - margin).erfinv()  # unlike clamp, one pass backwards

@@ -96,6 +96,11 @@ class PairUnits:
     def _encode_query(self, query: Tensor) -> Tensor:
         return self.x_scaler.encode(query.to(self.device)).clamp_(-MAX_CONDITION, MAX_CONDITION)
 
+    def _decode_draws(self, draws: Tensor) -> Tensor:
+        draws = self.y_scaler.decode(draws)
+
+        return draws.clamp_(*self.support.bounds) if self.support.is_bounded else draws
+
     def _given_x(self, x: Tensor) -> Tensor:
         r"""Returns conditions as a user's function expects them: units, shape, type, the CPU."""
 

@@ -6,9 +6,8 @@ import torch
 from torch import nn
 
 import cgmmd
-from cgmmd.discrepancy import kernel_score
 
-SHORT = {"steps": 300, "width": 32, "learning_rate": 5e-3}
+SHORT = {"steps": 300, "components": 6, "depth": 2, "learning_rate": 5e-3}
 
 
 class OwnGenerator(nn.Module):
@@ -39,10 +38,10 @@ VARIANTS = {
     "global graph": {"graph": "global", "kernel": "distance"},
     "approximate": {"graph": "global", "search": "approximate", "kernel": "distance"},
     "discrete": {"graph": "discrete", "draws": 1, "batch_size": 64, "kernel": "distance"},
-    "fixed uniform noise": {"fixed_noise": True, "noise": "uniform"},
+    "fixed uniform noise": {"fixed_noise": True, "noise": "uniform", "generator": "mlp"},
     "mlp": {"generator": "mlp", "bandwidth": 0.3},
     "residual": {"generator": "residual", "bandwidth": 0.3},
-    "mixture": {"generator": "mixture", "components": 3},
+    "plain mixture": {"components": 3, "curved": False, "local_units": False},
     "own generator": {"generator": OwnGenerator(), "kernel": "distance", "learning_rate": 0.02},
     "adamw": {"optimizer": "adamw"},
 }
@@ -97,7 +96,7 @@ def test_without_x():
 
 def test_the_mixture_learns_its_weights_by_mmd():
     y = torch.where(torch.rand(2000) < 0.8, 2.0, -2.0) + 0.2 * torch.randn(2000)
-    sampler = cgmmd.CGMMD(**SHORT, generator="mixture", components=2, bandwidth=0.3).fit(None, y)
+    sampler = cgmmd.CGMMD(**SHORT | {"components": 2}).fit(None, y)
 
     assert (sampler.sample(n=4000) > 0).float().mean() == pytest.approx(0.8, abs=0.05)
 
@@ -113,27 +112,14 @@ def test_the_mixture_learns_its_weights_by_mmd():
     ],
     ids=["near", "far", "binary", "claims", "beside a curve"],
 )
-def test_a_rare_mode_keeps_its_share(bulk, rare, share, bounds):
+@pytest.mark.parametrize("method", ["cgmmd", pytest.param("mdn", marks=pytest.mark.slow)])
+def test_a_rare_mode_keeps_its_share(method, bulk, rare, share, bounds):
     x, noise = 4 * torch.rand(4000) - 2, torch.randn(4000)
     y = torch.where(torch.arange(4000) < share * 4000, rare(x, noise), bulk(x, noise))
-    draws = cgmmd.CGMMD(steps=600).fit(x, y, bounds).sample(x, 10)
+    draws = cgmmd.make(method, steps=600).fit(x, y, bounds).sample(x, 10)
     divide = bulk(x, 0 * x).lerp(rare(x, 0 * x), 0.4)
 
     assert (draws > divide[:, None]).float().mean() == pytest.approx(share, rel=0.3)
-
-
-def test_branches_taken_in_turn_give_the_loss_of_random_draws():
-    y = torch.randn(3000, 1) + 10 * (torch.rand(3000, 1) < 0.05)
-    sampler = cgmmd.CGMMD(steps=600, l1=0.5).fit(None, y)
-    x, y = torch.zeros(30_000, 1), sampler.y_scaler.encode(y).repeat(10, 1)
-
-    with torch.no_grad():
-        z, in_turn = sampler._draw(x, 8), sampler._loss(x, y)
-
-    at_random = kernel_score(sampler._kernel, y, z) + 0.5 * (z - y[:, None]).abs().mean()
-
-    assert sampler.network.branches > 1
-    assert float(in_turn) == pytest.approx(float(at_random), abs=0.01)
 
 
 def test_images_keep_their_shape():

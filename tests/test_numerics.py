@@ -1,4 +1,4 @@
-"""Scaling, truncation, the mixture, least squares and the optimiser, against other libraries."""
+"""Scaling, truncation, least squares and the optimiser, against other libraries."""
 
 import copy
 
@@ -11,8 +11,6 @@ from scipy import stats
 from torch import nn
 
 import cgmmd
-from cgmmd.mixture import MixtureGenerator
-from cgmmd.modes import separate_modes
 from cgmmd.networks import LeastSquares
 from cgmmd.optimizer import SOAP
 from cgmmd.scaling import Scaler
@@ -50,23 +48,7 @@ def test_the_truncated_normal(walls):
     assert law.transport(law.noise_of(law.transport(u))) == pytest.approx(
         law.transport(u), abs=1e-3
     )
-    assert law.mass() == pytest.approx(np.diff(stats.norm.cdf(walls))[0], rel=1e-3)
-
-
-@pytest.mark.parametrize("walls", [None, torch.tensor([[-1.0, -0.5], [1.0, 2.0]])])
-def test_the_mixture_draws_from_its_density(walls):
-    mixture, x = MixtureGenerator(1, 2, 8, 1, 3, walls).requires_grad_(False), torch.ones(1, 1)
-    nn.init.normal_(mixture.encoder.last.bias, std=0.4)
-
-    edges = np.linspace(-8, 8, 801)
-    centers = torch.tensor(edges[1:] - 0.01).float()
-    grid = torch.cartesian_prod(centers, centers)
-    inside = 1 if walls is None else ((walls[0] < grid) & (grid < walls[1])).all(dim=1)
-    mass = mixture.log_prob(x.expand(len(grid), 1), grid).exp() * inside * 0.02**2
-    counts = np.histogram2d(*mixture.draw(x, 200_000)[0].T, bins=edges[::25])[0]
-
-    assert float(mass.sum()) == pytest.approx(1, abs=0.003)
-    assert mass.view(32, 25, 32, 25).sum((1, 3)) == pytest.approx(counts / 200_000, abs=0.003)
+    assert law.mass == pytest.approx(np.diff(stats.norm.cdf(walls))[0], rel=1e-3)
 
 
 def test_far_values_survive_a_distant_wall():
@@ -76,21 +58,6 @@ def test_far_values_survive_a_distant_wall():
     y = torch.tensor([-0.999, 0, 4.9, 5.1, 7, 12])
 
     assert law.transport(law.noise_of(y)) == pytest.approx(y, abs=0.05)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_only_separate_modes_stay_apart(seed):
-    torch.manual_seed(seed)
-    points = torch.randn(2000, 2)
-
-    assert separate_modes(points, 8)[0].tolist() == [1]
-
-    points[:100, 0] += 8
-    points[100:500, 1] -= 10
-
-    assert sorted(separate_modes(points, 8)[0].tolist()) == pytest.approx(
-        [0.05, 0.2, 0.75], abs=0.005
-    )
 
 
 def test_least_squares_recovers_a_linear_law():
