@@ -1,20 +1,13 @@
 r"""The mixture density network."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
 
 from cgmmd.mixture import MixtureGenerator
-from cgmmd.mixture_sampler import MixtureOptions, MixtureSampler
-from cgmmd.options import NonNegative
+from cgmmd.mixture_sampler import MixtureSampler
 
 __all__ = ["MDN"]
-
-
-@dataclass(frozen=True)
-class MDNOptions(MixtureOptions):
-    weight_decay: NonNegative = 0.15
 
 
 class MDN(MixtureSampler):
@@ -28,7 +21,6 @@ class MDN(MixtureSampler):
     fits_density = True
     is_static = True
 
-    options: MDNOptions
     network: MixtureGenerator
 
     def _image_options(self) -> dict[str, Any]:

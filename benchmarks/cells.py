@@ -42,6 +42,7 @@ class Cell:
     device: str = "cpu"
     task_options: Mapping[str, Any] = field(default_factory=dict)
     method_options: Mapping[str, Any] = field(default_factory=dict)
+    title: str = ""
 
     @property
     def task_variant(self) -> str:
@@ -64,7 +65,7 @@ class Cell:
         return f"{self.task}/{self.method}-n{self.n_train}-seed{self.seed}-{code}"
 
     def __str__(self) -> str:
-        words = self.method, self.method_variant, "on", self.task, self.task_variant
+        words = self.method, self.title or self.method_variant, "on", self.task, self.task_variant
 
         return f"{' '.join(filter(None, words))}, {self.n_train:,} pairs, seed {self.seed}"
 
@@ -105,11 +106,15 @@ def parse_settings(settings: Sequence[str], owners: Sequence[str]) -> dict[str, 
 def cells_of(grids: "Sequence[Grid]", first_seed: int, preset: str, device: str) -> list[Cell]:
     r"""Returns every combination. The methods vary fastest, so that they share their data."""
 
-    return [
-        Cell(task, method, preset, n, first_seed + i, device, g.options[task], g.options[method])
-        for g in grids
-        for task, n, i, method in product(g.tasks, g.n_train or [0], range(g.seeds), g.methods)
-    ]
+    cells = []
+
+    for g in grids:
+        for task, n, i, method in product(g.tasks, g.n_train or [0], range(g.seeds), g.methods):
+            title = f"{g.title}: {method}" if g.title and g.methods[1:] else g.title
+            options = g.options[task], g.options[method]
+            cells.append(Cell(task, method, preset, n, first_seed + i, device, *options, title))
+
+    return cells
 
 
 def _parse_value(text: str) -> Any:

@@ -95,6 +95,9 @@ class Runner:
             outcome = {"status": "failed", "reason": " ".join(words)}
 
         if outcome is earlier:
+            if cell.title and cell.title != outcome.get("title"):
+                self.store.write(cell, outcome := outcome | {"title": cell.title})
+
             return outcome, True
 
         return self._record(cell, outcome), False
@@ -113,6 +116,7 @@ class Runner:
         sources = self._sources(cell)
         record = {
             **cell.identity,
+            "title": cell.title,
             "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "source": digest(sources),
             "exam_source": digest(sources | {"method": None}),

@@ -27,6 +27,7 @@ from cgmmd.training import Objective
 __all__ = ["CGMMD", "PaperCGMMD"]
 
 VALIDATION_DRAWS, IMAGE_VALIDATION_DRAWS = 8, 3
+LOGIT_PACE = 0.3  # faster weights would drop components before these have found their places
 TARGETS_PER_DRAW = 8  # in a group
 LOSS_OPTIONS = {
     "graph",
@@ -109,7 +110,9 @@ class CGMMD(MixtureSampler):
         if o.generator == "convolutional":
             return ConvolutionalGenerator(self.x_shape or (1,), self._standard_bounds, o.width)
         if o.generator == "mixture":
-            return MixtureGenerator(d, p, o.width, o.depth, o.components, walls, o.curved)
+            return MixtureGenerator(
+                d, p, o.width, o.depth, o.components, walls, o.curved, LOGIT_PACE
+            )
 
         kind = MLP if o.generator == "mlp" else ResidualMLP
 

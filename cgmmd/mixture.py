@@ -4,7 +4,7 @@ import math
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from cgmmd.components import Components, mixed
 from cgmmd.features import Features
@@ -15,7 +15,7 @@ __all__ = ["MixtureGenerator"]
 
 MOST_RELATED = 32  # with more targets, their shared correlation no longer depends on x
 SPREAD = 0.5  # of the first centres, in deviations of the residuals
-LOGIT_PACE, SLOPE_PACE = 0.5, 0.5  # slow weights keep components from dying before they settle
+SLOPE_PACE = 0.5
 
 
 class MixtureGenerator(Generator, ClosedForm):
@@ -38,6 +38,7 @@ class MixtureGenerator(Generator, ClosedForm):
         components: The number :math:`K` of components.
         walls: The lower and upper walls with shape :math:`(2, p)`, if there are any.
         curved: Whether components can bend, after which they have no density.
+        logit_pace: The factor on the logits of :math:`\pi`, which sets how fast they are learned.
     """
 
     walls: Tensor | None
@@ -55,16 +56,20 @@ class MixtureGenerator(Generator, ClosedForm):
         components: int,
         walls: Tensor | None = None,
         curved: bool = False,
+        logit_pace: float = 1.0,
     ) -> None:
         super().__init__()
 
         p, related = y_features, y_features * (1 < y_features <= MOST_RELATED)
-        self.noise_features, self.components = p + 2, components
+        self.noise_features, self.components, self.logit_pace = p + 2, components, logit_pace
         self.sizes = (components, p, p, related**2, (3 + curved) * p * components)
 
         self.features = Features(x_features, p)
         self.encoder = ResidualMLP(self.features.size, sum(self.sizes), width, depth, gated=True)
         zeroed(self.encoder)
+
+        # Where only the weights shift with x, the guess moves, and the modes must not follow it.
+        self.gain = nn.Parameter(torch.ones(p))
 
         # The components start apart, and together have the variance of the residuals.
         own = self.encoder.last.bias.data[-self.sizes[-1] :].view(-1, p, components)
@@ -135,13 +140,13 @@ class MixtureGenerator(Generator, ClosedForm):
         outputs = torch.addmm(last.bias[:, None], last.weight, self.encoder.hidden(features).T)
         logits, *shared, own = outputs.split_with_sizes(self.sizes)
 
-        return LOGIT_PACE * logits, own.view(-1, self.components, len(x)), [guess.T, *shared]
+        return self.logit_pace * logits, own.view(-1, self.components, len(x)), [guess.T, *shared]
 
     def _components(
         self, own: Tensor, guess: Tensor, shift: Tensor, log_scale: Tensor, slopes: Tensor
     ) -> Components:
         offset, log_width, *shape = own.split(len(guess))
-        center = torch.addmm(guess, self.start_factor, shift)[:, None]
+        center = torch.addmm(guess * self.gain[:, None], self.start_factor, shift)[:, None]
         center = center + mixed(self.start_factor, offset)
         scale = self.start_scale * soft_exp(log_scale[:, None])
 

@@ -61,8 +61,9 @@ class MixtureSampler(NeuralSampler):
 
         if self.preset == "cpu" and self.n_train >= MANY_ROWS:
             options |= {"width": 2 * o.width}
-        if self.preset == "cpu" and size < 1:  # so few held-out rows hardly show overfitting
-            options |= {"steps": round(o.steps * max(size, 0.2)), "tolerance": o.tolerance * size}
+        if self.preset == "cpu" and size < 1:  # few held-out rows hardly show overfitting
+            decay = options["weight_decay"] / max(size, 0.25) ** 0.5
+            options |= {"steps": round(o.steps * max(size, 0.5)), "weight_decay": decay}
 
         return options
 

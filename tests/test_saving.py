@@ -42,7 +42,7 @@ def test_a_new_process_draws_the_same(tmp_path):
 
 
 def test_a_stored_model_of_format_1_still_draws_its_law():
-    """The file holds CGMMD(width=8, depth=1), fitted to y = 2x² + 0.5 noise within (-5, 10)."""
+    """The file holds a small CGMMD, fitted to y = 2x² + 0.5 noise within (-5, 10)."""
     sampler = cgmmd.load(Path(__file__).parent / "data" / "cgmmd-format-1.safetensors")
     draws = sampler.sample([-1.0, 0.0, 1.0], 4000, seed=0)
 

@@ -82,7 +82,7 @@ class Row:
 
 @dataclass
 class Comparison:
-    r"""The rows of one table: the methods from best to worst, and then the reference rows.
+    r"""The rows of one table: those with titles, other methods from the best, and the references.
 
     Rows that an older version of the task or of a metric scored have a table of their own.
     """
@@ -143,13 +143,15 @@ def comparisons(records: Iterable[Record]) -> list[Comparison]:
 
 
 def _row(name: str, records: list[Record]) -> Row:
-    source = max(records, key=lambda record: record["created"])["source"]
-    current = [record for record in records if record["source"] == source]
+    newest = max(records, key=lambda record: record["created"])
+    current = [record for record in records if record["source"] == newest["source"]]
 
-    return Row(name, current, len(records) - len(current))
+    return Row(newest.get("title") or name, current, len(records) - len(current))
 
 
 def _place(row: Row) -> tuple[int, float, str]:
+    if row.name == row.records[0].get("title"):
+        return -1, 0, row.name
     if row.method in REFERENCE_ROWS:
         return 1, REFERENCE_ROWS.index(row.method), row.name
 

@@ -16,6 +16,7 @@ from cgmmd.atomic import replacing
 __all__ = ["write_suite_table"]
 
 HEADINGS = {
+    "c2st": "C2ST",
     "psnr": "PSNR (dB)",
     "ssim": "SSIM",
     "seconds_per_batch": "s / batch",

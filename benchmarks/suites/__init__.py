@@ -1,6 +1,7 @@
 r"""Suites: TOML files that say which methods run on which tasks, and with what settings."""
 
 import tomllib
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +28,9 @@ class Grid(_Section):
         n_train: The numbers of training pairs. Without any, each task has its default.
         seeds: The number of seeds.
         options: The options of each task or method that has any set.
+        builds_on_last: Whether the options are changes to those of the grid before.
+        title: The name of its method's rows, in place of the method and its options. Tables
+            list rows with titles in the order of those.
     """
 
     tasks: Names
@@ -34,6 +38,8 @@ class Grid(_Section):
     n_train: list[PositiveInt] = []
     seeds: PositiveInt = 1
     options: dict[str, dict[str, Any]] = {}
+    builds_on_last: bool = False
+    title: str = ""
 
 
 class Table(_Section):
@@ -78,6 +84,11 @@ def read_suite(name: str) -> Suite:
         raise ValueError(f"The suite {path} is not valid. {' '.join(faults)}") from None
     except ValueError as error:
         raise ValueError(f"The suite {path} is not TOML in UTF-8: {error}") from None
+
+    for last, grid in pairwise(suite.grids):
+        for owner in last.options.keys() & {*grid.tasks, *grid.methods}:
+            if grid.builds_on_last:
+                grid.options[owner] = last.options[owner] | grid.options.get(owner, {})
 
     for grid in suite.grids:
         for owner in grid.options:
