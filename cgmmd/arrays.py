@@ -40,7 +40,8 @@ def as_tensor(values: Any, name: str, compact: bool = False) -> Tensor:
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its type is {array.dtype}")
         dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
-        array = np.require(np.ma.filled(array.astype(dtype, copy=False), np.nan), None, "CWAE")
+        flat = np.ma.filled(array.astype(dtype, copy=False), np.nan).ravel()
+        array = np.require(flat, requirements=["W", "A"]).view(np.ndarray).reshape(array.shape)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
 

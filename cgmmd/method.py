@@ -66,10 +66,13 @@ class CGMMD(MixtureSampler):
         return isinstance(self.options.generator, str) and self.options.graph != "discrete"
 
     def _vector_options(self) -> dict[str, Any]:
-        options = super()._vector_options()
+        options, o = super()._vector_options(), self._options_over({})
 
-        if not self._options_over({}).sums_components:
+        if not o.sums_components:
             return options | {"draws": 8}
+
+        # A kernel with a scale loses sight of the targets as the local units shrink.
+        options["local_units"] = o.kernel == "log"
 
         return options | ({"marginals": 0.0} if self.y_features <= 2 else {})
 

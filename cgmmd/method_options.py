@@ -45,6 +45,7 @@ class CGMMDOptions(MixtureOptions):
         kernel_weights: The weights of a sum.
         fourier_features: The number of random features of the kernel `"fourier"`.
         local_units: Whether the kernel sees differences in units of the mixture's own spread.
+            Unless it is set, only the kernel `"log"` does.
         marginals: The weight of the kernel on single targets. Unless it is set, it is 0 for two
             targets or fewer. This and `local_units` need the mixture on self-pairs.
         l1: The weight of the mean absolute difference between a draw and its target.

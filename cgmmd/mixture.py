@@ -16,6 +16,8 @@ __all__ = ["MixtureGenerator"]
 MOST_RELATED = 32  # with more targets, their shared correlation no longer depends on x
 SPREAD = 0.5  # of the first centres, in deviations of the residuals
 SLOPE_PACE = 0.5
+LEAST_FAR = 3
+PROBED_ROWS, FAR = 20_000, 2.0  # in deviations beyond the usual length of a whitened residual
 
 
 class MixtureGenerator(Generator, ClosedForm):
@@ -92,6 +94,22 @@ class MixtureGenerator(Generator, ClosedForm):
         self.start_scale.copy_(factor.diagonal()[:, None, None])
         self.start_slopes.copy_(factor / factor.diagonal()[:, None])
 
+        # Gradients cannot carry a component across a gap, so some start on the far residuals.
+        with torch.no_grad():
+            rows = torch.randperm(len(x), device=x.device)[:PROBED_ROWS]
+            residuals = (y[rows] - self.features(x[rows])[1]).T
+            residuals = torch.linalg.solve_triangular(factor, residuals, upper=False).T
+            far = residuals[residuals.norm(dim=1) > math.sqrt(len(factor)) + FAR]
+            logits, *_, own = self.encoder.last.bias.split_with_sizes(self.sizes)
+            own = own.view(-1, len(factor), self.components)
+
+            for k, group in enumerate(_groups(far, (self.components + 1) // 4)):
+                deviation, own[0, :, k] = torch.std_mean(group, dim=0, correction=0)
+                own[1, :, k] = deviation.clamp(min=0.3).log()
+                logits[k] = (
+                    math.log(self.components * len(group) / len(residuals)) / self.logit_pace
+                )
+
     def forward(self, noise: Tensor, x: Tensor) -> Tensor:
         return self._chosen(noise, x)[0]
 
@@ -156,3 +174,18 @@ class MixtureGenerator(Generator, ClosedForm):
             slopes = self.start_slopes
 
         return Components(center, scale, slopes, F.hardtanh(log_width, -7, 7).exp(), *shape)
+
+
+def _groups(points: Tensor, most: int) -> list[Tensor]:
+    r"""Splits points :math:`(N, p)` among seeds, each of which is far from the earlier ones."""
+
+    if len(points) < LEAST_FAR or not most:
+        return []
+
+    distances = (points - points[0]).norm(dim=1, keepdim=True)
+
+    while distances.shape[1] < most and (nearest := distances.amin(dim=1)).max() > 1:
+        seed = points[torch.multinomial(nearest.double().square(), 1)]
+        distances = torch.cat((distances, (points - seed).norm(dim=1, keepdim=True)), dim=1)
+
+    return [points[distances.argmin(dim=1) == k] for k in range(distances.shape[1])]

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from cgmmd.images import Rows
 from cgmmd.mixture import MixtureGenerator
-from cgmmd.neural import NeuralSampler
+from cgmmd.neural import USUAL_ROWS, NeuralSampler
 from cgmmd.options import Count, NonNegative, Positive
 from cgmmd.training import TrainingOptions, is_level
 
@@ -57,13 +57,16 @@ class MixtureSampler(NeuralSampler):
     def _vector_options(self) -> dict[str, Any]:
         options = super()._vector_options() | {"components": min(16, max(8, 48 // self.y_features))}
 
-        o, size = self._options_over({}), min(1, self.n_train / FEW_ROWS)
+        o, size = self._options_over({}), max(self.n_train / USUAL_ROWS, 0.03)
 
         if self.preset == "cpu" and self.n_train >= MANY_ROWS:
             options |= {"width": 2 * o.width}
-        if self.preset == "cpu" and size < 1:  # few held-out rows hardly show overfitting
-            decay = options["weight_decay"] / max(size, 0.25) ** 0.5
-            options |= {"steps": round(o.steps * max(size, 0.5)), "weight_decay": decay}
+
+        # Biases do not decay, so few rows leave a flexible law that varies little with x.
+        if self.preset != "smoke" and size < 1 and getattr(o, "generator", "mixture") == "mixture":
+            scarcity = min(max(FEW_ROWS / self.n_train, 1), 4) ** 0.5
+            options["weight_decay"] = o.weight_decay * scarcity / size
+            options["steps"] = round(o.steps / scarcity)
 
         return options
 

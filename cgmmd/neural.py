@@ -14,7 +14,7 @@ from cgmmd.networks import ClosedForm
 from cgmmd.sampler import Sampler
 from cgmmd.training import Objective, Outcome, TrainingOptions, train
 
-__all__ = ["NeuralSampler", "hold_out"]
+__all__ = ["USUAL_ROWS", "NeuralSampler", "hold_out"]
 
 MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 5, 4096
 VALIDATION_PARTS = 11
@@ -67,7 +67,7 @@ class NeuralSampler(Sampler):
         return {
             "steps": round(o.steps * growth),
             "validate_every": round(o.validate_every * haste),
-            "weight_decay": o.weight_decay / max(size, 0.03),
+            "weight_decay": o.weight_decay / max(size, 1),
             "patience": o.patience and round(o.patience / min(haste, 1)),
         }
 

@@ -131,7 +131,8 @@ def train(
     ]
 
     def take_steps(block: range) -> Tensor:
-        losses, schedules = [], [stepper.steps(block, device) for stepper in steppers]
+        losses: list[Tensor] = []
+        schedules = [stepper.steps(block, device) for stepper in steppers]
 
         for count, step in enumerate(zip(*schedules, strict=True), 1):
             losses += step

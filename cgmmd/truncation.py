@@ -50,7 +50,7 @@ class TruncatedNormal(NamedTuple):
         r"""Maps normal noise to draws by :math:`U = \Phi^{-1}(\Phi(a) + \Phi(u) \, mass)`."""
 
         core = F.hardtanh(u, -CORE, CORE)
-        level = self.lower + torch.addcmul(self.mass, self.mass, torch.erf(core / ROOT_2))
+        level = self.lower + torch.addcmul(self.mass, self.mass, torch.erf(core / ROOT_2)).double()
         cut = _inverse(level, 1e-12).to(u.dtype)
         y = torch.addcmul(self.center, self.scale, (u - core).add(cut, alpha=ROOT_2))
 
