@@ -18,6 +18,7 @@ __all__ = ["Units", "mixture_loss"]
 
 Units = Literal["local", "residual", "standard"]
 
+LEAST_UNIT = 0.03  # in residuals: finer units would weigh an atom by how exactly it is placed
 RESIDUAL_ZOOM = 2.5  # a fitted law can be this much narrower than the least-squares residuals
 
 
@@ -84,7 +85,8 @@ def _in_units(
         if units == "local":
             squares = components.width.square() + components.axis.square()
             scale, slopes = components.scale.detach(), components.slopes.detach()
-            variance = (squares * weight).sum(dim=1, keepdim=True)
+            floor = LEAST_UNIT * generator.start_scale / scale
+            variance = (squares * weight).sum(dim=1, keepdim=True).addcmul_(floor, floor)
         else:
             scale, slopes = generator.start_scale / RESIDUAL_ZOOM, generator.start_slopes
             variance = torch.ones_like(scale)

@@ -57,6 +57,7 @@ def test_the_default_solver_keeps_the_spread(deviation, tolerance):
 def test_a_step_is_diffusers_step_where_that_is_right():
     velocity, z = gaussian_velocity(1, 0.5), torch.randn(20)
     ours = SCHEDULE.denoise(velocity, z, 16)
+    SCHEDULE.scheduler.set_timesteps(16)
 
     for t in SCHEDULE.scheduler.timesteps:
         z = SCHEDULE.scheduler.step(velocity(z, t), t, z).prev_sample

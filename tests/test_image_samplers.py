@@ -196,8 +196,9 @@ def test_chosen_options_win_over_those_for_images_and_a_refit_forgets_them():
     sampler = smoke("cgmmd", None, pictures(30, 1, 8, 8), width=16)
     assert (sampler.options.width, sampler.options.generator) == (16, "patches")
 
-    sampler.fit(None, torch.randn(30, 2))
-    assert sampler.options == cgmmd.CGMMD(preset="smoke", width=16).options
+    y = torch.randn(30, 2)
+    assert sampler.fit(None, y).options == smoke("cgmmd", None, y, width=16).options
+    assert sampler.options.generator == "mixture"
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "laplace", "rational_quadratic"])

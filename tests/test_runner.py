@@ -162,7 +162,8 @@ def test_force_fits_again_to_the_same_scores(store, fits):
 
 
 def test_a_forced_run_that_was_stopped_resumes(store, monkeypatch):
-    cell, blocks = replace(HELIX, method="mdn", method_options={"validate_every": 5}), []
+    options = {"validate_every": 5, "components": 2, "patience": None}
+    cell, blocks = replace(HELIX, method="mdn", method_options=options), []
     update = checkpoint.Checkpoint.update
 
     def update_then_stop(self, stage, state):
