@@ -24,7 +24,7 @@ class MDN(MixtureSampler):
     network: MixtureGenerator
 
     def _image_options(self) -> dict[str, Any]:
-        return {"components": 4, "batch_size": 64, "learning_rate": 2e-3, "patience": 10}
+        return {"components": 4, "batch_size": 64, "learning_rate": 5e-3, "patience": 10}
 
     def _build(self) -> MixtureGenerator:
         o, d, p, walls = self.options, self.x_features, self.y_features, self.support.walls_if_any

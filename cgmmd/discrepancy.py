@@ -36,7 +36,7 @@ def edge_terms(kernel: Kernel, y: Tensor, z: Tensor, source: Tensor, target: Ten
     """
 
     y_i, y_j = y[source, None], y[target, None]
-    z_i, z_j = z.index_select(0, source), z.index_select(0, target)
+    z_i, z_j = z[source], z[target]  # on a GPU, the gradient of index_select varies between runs
 
     return kernel(y_i, y_j) - kernel(y_i, z_j) - kernel(z_i, y_j) + kernel(z_i, z_j)
 

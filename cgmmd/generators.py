@@ -7,8 +7,6 @@ from torch import Tensor, nn
 
 __all__ = ["Generator", "JoinedGenerator", "UserGenerator", "soft_exp"]
 
-LOG_SCALE_LIMIT = 9.0
-
 
 class Generator(nn.Module):
     r"""A map :math:`g(\eta, x)` from shapes :math:`(B, M, m)` and :math:`(B, d)` to
@@ -70,7 +68,7 @@ class UserGenerator(Generator):
         return z.reshape(rows, draws, -1)
 
 
-def soft_exp(log_scale: Tensor) -> Tensor:
+def soft_exp(log_scale: Tensor, limit: float = 9.0) -> Tensor:
     r"""Returns an exponential that levels off, so that no condition can overflow it."""
 
-    return torch.exp(LOG_SCALE_LIMIT * torch.tanh(log_scale / LOG_SCALE_LIMIT))
+    return torch.exp(limit * torch.tanh(log_scale / limit))

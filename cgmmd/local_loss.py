@@ -18,6 +18,7 @@ __all__ = ["Units", "mixture_loss"]
 
 Units = Literal["local", "residual", "standard"]
 
+MOST_MARGINALS = 16  # of more targets, each step takes so many at random
 LEAST_UNIT = 0.03  # in residuals: finer units would weigh an atom by how exactly it is placed
 RESIDUAL_ZOOM = 2.5  # a fitted law can be this much narrower than the least-squares residuals
 
@@ -60,7 +61,10 @@ def mixture_loss(
     joint, single = _in_units(errors, generator, components, weight, units)
     loss = _score(kernel, joint.unflatten(0, (2, draws)).movedim(2, -1), weight)
 
-    if marginals and p > 1:
+    if marginals:
+        if p > MOST_MARGINALS:
+            single = single.index_select(1, torch.rand_like(y[0]).topk(MOST_MARGINALS).indices)
+
         each = single.unflatten(0, (2, draws)).transpose(1, 2).flatten(0, 1)[..., None]
         loss = loss + marginals * _score(kernel, each, weight)
     if l1:

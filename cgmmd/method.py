@@ -17,8 +17,9 @@ from cgmmd.kernels import make_kernel, weighted_sum
 from cgmmd.local_loss import Units, mixture_loss
 from cgmmd.method_options import CGMMDOptions, PaperOptions
 from cgmmd.mixture import MixtureGenerator
-from cgmmd.mixture_sampler import MixtureSampler
+from cgmmd.mixture_sampler import FEW_ROWS, MixtureSampler
 from cgmmd.networks import MLP, ResidualMLP
+from cgmmd.neural import USUAL_ROWS
 from cgmmd.options import Absent
 from cgmmd.paper_networks import ConvolutionalGenerator
 from cgmmd.patch_networks import image_generator
@@ -27,7 +28,7 @@ from cgmmd.training import Objective
 __all__ = ["CGMMD", "PaperCGMMD"]
 
 VALIDATION_DRAWS, IMAGE_VALIDATION_DRAWS = 8, 3
-LOGIT_PACE = 0.3  # faster weights would drop components before these have found their places
+LOGIT_PACE = 0.2  # faster weights would drop components before these have found their places
 TARGETS_PER_DRAW = 8  # in a group
 LOSS_OPTIONS = {
     "graph",
@@ -72,9 +73,16 @@ class CGMMD(MixtureSampler):
             return options | {"draws": 8}
 
         # A kernel with a scale loses sight of the targets as the local units shrink.
-        options["local_units"] = o.kernel == "log"
+        is_log = all(name == "log" for name, *_ in o.kernel_terms())
+        options["local_units"] = is_log
+        options["marginals"] = o.marginals * (is_log and self.y_features > 2)
 
-        return options | ({"marginals": 0.0} if self.y_features <= 2 else {})
+        # Without marginal terms steps are cheap, and thin curves repay a longer, firmer training.
+        if self.y_features <= 2 and self.preset == "cpu" and self.n_train >= FEW_ROWS:
+            options["steps"] = round(1.5 * options["steps"])
+            options["weight_decay"] += o.weight_decay * min(1.5, 1.5 * USUAL_ROWS / self.n_train)
+
+        return options
 
     def _image_options(self) -> dict[str, Any]:
         options = {
@@ -90,7 +98,8 @@ class CGMMD(MixtureSampler):
 
         if is_image(self.y_shape):
             # A bounded kernel that is narrower than the distances between images has no gradient.
-            usual = "log" if self._chosen.get("graph") == "groups" else "patches"
+            choices = self._chosen.get("graph"), self._chosen.get("generator")
+            usual = "log" if "groups" in choices or "mixture" in choices else "patches"
             kernel = self._chosen.get("kernel", usual)
             bandwidth = 0.18 if kernel in ("patches", "log") else "sqrt_p"
             options |= {"draws": 2, "kernel": kernel, "bandwidth": bandwidth}
@@ -131,6 +140,8 @@ class CGMMD(MixtureSampler):
 
         if not o.sums_components and any(map(self._chosen.get, ("local_units", "marginals"))):
             raise ValueError("local_units and marginals need the mixture and graph='self'.")
+        if o.sums_components and o.marginals and "fourier" in (t[0] for t in o.kernel_terms()):
+            raise ValueError("kernel='fourier' cannot take single targets: set marginals=0.")
 
         terms, targets = o.kernel_terms(), sample_of(y)[0]
         kernels = [

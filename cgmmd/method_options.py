@@ -47,7 +47,7 @@ class CGMMDOptions(MixtureOptions):
         local_units: Whether the kernel sees differences in units of the mixture's own spread.
             Unless it is set, only the kernel `"log"` does.
         marginals: The weight of the kernel on single targets. Unless it is set, it is 0 for two
-            targets or fewer. This and `local_units` need the mixture on self-pairs.
+            targets, and for kernels other than `"log"`. One component has no use for it. This and `local_units` need the mixture on self-pairs.
         l1: The weight of the mean absolute difference between a draw and its target.
     """
 
@@ -68,6 +68,8 @@ class CGMMDOptions(MixtureOptions):
     local_units: bool = True
     marginals: NonNegative = 2.0
     l1: NonNegative = 0.0
+
+    weight_decay: NonNegative = 0.3
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,6 +16,7 @@ __all__ = ["MixtureGenerator"]
 MOST_RELATED = 32  # with more targets, their shared correlation no longer depends on x
 SPREAD = 0.5  # of the first centres, in deviations of the residuals
 SLOPE_PACE = 0.5
+SHARED_RANGE = 2.0  # of the log-scale: a component on an atom must not shrink the others with it
 LEAST_FAR = 3
 PROBED_ROWS, FAR = 20_000, 2.0  # in deviations beyond the usual length of a whitened residual
 
@@ -71,7 +72,7 @@ class MixtureGenerator(Generator, ClosedForm):
         zeroed(self.encoder)
 
         # Where only the weights shift with x, the guess moves, and the modes must not follow it.
-        self.gain = nn.Parameter(torch.ones(p))
+        self.gain = nn.Parameter(torch.zeros(p))
 
         # The components start apart, and together have the variance of the residuals.
         own = self.encoder.last.bias.data[-self.sizes[-1] :].view(-1, p, components)
@@ -164,9 +165,11 @@ class MixtureGenerator(Generator, ClosedForm):
         self, own: Tensor, guess: Tensor, shift: Tensor, log_scale: Tensor, slopes: Tensor
     ) -> Components:
         offset, log_width, *shape = own.split(len(guess))
-        center = torch.addmm(guess * self.gain[:, None], self.start_factor, shift)[:, None]
+        center = torch.addmm(guess.addcmul(guess, self.gain[:, None]), self.start_factor, shift)[
+            :, None
+        ]
         center = center + mixed(self.start_factor, offset)
-        scale = self.start_scale * soft_exp(log_scale[:, None])
+        scale = self.start_scale * soft_exp(log_scale[:, None], SHARED_RANGE)
 
         if p := len(self.pace):
             slopes = torch.addcmul(self.start_slopes[..., None], slopes.view(p, p, -1), self.pace)

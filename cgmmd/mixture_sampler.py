@@ -11,10 +11,11 @@ from cgmmd.neural import USUAL_ROWS, NeuralSampler
 from cgmmd.options import Count, NonNegative, Positive
 from cgmmd.training import TrainingOptions, is_level
 
-__all__ = ["MixtureOptions", "MixtureSampler"]
+__all__ = ["FEW_ROWS", "MixtureOptions", "MixtureSampler"]
 
 FEW_ROWS, MANY_ROWS = 2000, 50_000
-CHUNK_DRAWS, CHUNK_VALUES = 2**15, 2**19
+DECAY_STEP = 0.15
+CHUNK_DRAWS, CHUNK_VALUES = 2**15, {"cpu": 2**21, "cuda": 2**26}
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,10 @@ class MixtureSampler(NeuralSampler):
             return self._chunk_size
 
         # Further draws at a condition need little memory, and share one pass of the encoder.
-        most = min(n * self._chunk_size, CHUNK_DRAWS, CHUNK_VALUES // self.y_features)
+        values, rows = CHUNK_VALUES[self.device.type], self._chunk_size
+        rows = min(rows, 1 + values // sum(self.network.sizes))
 
-        return max(self._chunk_size, most)
+        return min(n * rows, max(CHUNK_DRAWS, rows), 1 + values // (4 * self.y_features))
 
     def _vector_options(self) -> dict[str, Any]:
         options = super()._vector_options() | {"components": min(16, max(8, 48 // self.y_features))}
@@ -62,10 +64,12 @@ class MixtureSampler(NeuralSampler):
         if self.preset == "cpu" and self.n_train >= MANY_ROWS:
             options |= {"width": 2 * o.width}
 
-        # Biases do not decay, so few rows leave a flexible law that varies little with x.
-        if self.preset != "smoke" and size < 1 and getattr(o, "generator", "mixture") == "mixture":
+        # SOAP does not decay biases, so few rows leave a flexible law that varies little with x.
+        is_mixture = getattr(o, "generator", "mixture") == "mixture"
+
+        if self.preset != "smoke" and size < 1 and is_mixture and o.optimizer == "soap":
             scarcity = min(max(FEW_ROWS / self.n_train, 1), 4) ** 0.5
-            options["weight_decay"] = o.weight_decay * scarcity / size
+            options["weight_decay"] = o.weight_decay + DECAY_STEP * (scarcity / size - 1)
             options["steps"] = round(o.steps / scarcity)
 
         return options
@@ -75,7 +79,9 @@ class MixtureSampler(NeuralSampler):
 
         o = self.options
 
-        return {"components": 1, "weight_decay": 4 * o.weight_decay, "steps": -(-o.steps // 2)}
+        decay = o.weight_decay + 3 * min(DECAY_STEP, o.weight_decay)
+
+        return {"components": 1, "weight_decay": decay, "steps": -(-o.steps // 2)}
 
     def _learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
         outcome = self._optimize([self._objective(x, y)], len(x), held_out)

@@ -60,13 +60,8 @@ class SOAP:
             for tensor in (stack.mean, stack.square, *stack.grams.values(), *stack.bases.values())
         ]
 
-    def step(self, count: int, learning_rate: float, clip: float | None = None) -> None:
-        r"""Makes update number `count`, from 1, and clears the gradients."""
-
-        self.update(self.factors(count, learning_rate), clip, self.refreshes(count))
-
     def factors(self, count: int, learning_rate: float) -> tuple[float, float, float]:
-        r"""Returns all that varies between updates: the rate, the floor and the shrinkage."""
+        r"""Returns the rate, the floor and the shrinkage of update number `count`, from 1."""
 
         beta1, beta2 = self.betas
         root_bias = (1 - beta2**count) ** 0.5
@@ -79,7 +74,7 @@ class SOAP:
 
     @torch.no_grad()
     def update(self, factors: Iterable[Tensor | float], clip: float | None, refresh: bool) -> None:
-        r"""Makes an update with :meth:`factors` that may be on the device."""
+        r"""Makes an update with :meth:`factors`, which may be tensors, and clears the gradients."""
 
         (beta1, beta2), (rate, floor, shrinkage) = self.betas, factors
 

@@ -273,11 +273,9 @@ class Sampler(PairUnits, ABC):
         return options_for(type(self), {**preset, **defaults, **self._chosen})
 
     def _encode_rows(self, rows: Tensor, shape: Shape | None, scaler: Scaler) -> Any:
-        if not is_image(shape):
-            return scaler.encode(rows)
-        if self._reads_batches():
+        if is_image(shape) and self._reads_batches():
             return Pixels(rows, scaler, torch.arange(len(rows), device=rows.device))
-        if self.image_limit and rows.shape[1] > self.image_limit[0]:
+        if is_image(shape) and self.image_limit and rows.shape[1] > self.image_limit[0]:
             raise OutOfReach(
                 f"{type(self).__name__} takes images of at most {self.image_limit[0]:,} values, "
                 f"but these have {rows.shape[1]:,}. {self.image_limit[1]}"

@@ -28,7 +28,9 @@ def save(sampler: "Sampler", path: str | os.PathLike) -> None:
         "method": registered_name(type(sampler)),
         "class": type(sampler).__name__,
         "seed": sampler.seed,
+        "preset": sampler.preset,
         "options": plain,
+        "chosen": list(sampler._chosen),
         "objects": [name for name in sampler.options.as_dict() if name not in plain],
         "x_shape": sampler.x_shape,
         "x_names": sampler.x_names,
@@ -57,6 +59,11 @@ def restore(
 ) -> "Sampler":
     absent = {name: Absent(name) for name in header["objects"]}
     sampler = cls(seed=header["seed"], device=device, **{**header["options"], **absent, **objects})
+
+    # A later fit must derive afresh the options that this one derived from its data.
+    chosen = {*header["chosen"], *objects}
+    sampler._chosen = {name: v for name, v in sampler._chosen.items() if name in chosen}
+    sampler.preset = header["preset"]
 
     def part(prefix: str) -> dict[str, Tensor]:
         own = (name for name in tensors if name.startswith(prefix))

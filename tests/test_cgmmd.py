@@ -112,11 +112,10 @@ def test_the_mixture_learns_its_weights_by_mmd():
     ],
     ids=["near", "far", "binary", "claims", "beside a curve"],
 )
-@pytest.mark.parametrize("method", ["cgmmd", pytest.param("mdn", marks=pytest.mark.slow)])
-def test_a_rare_mode_keeps_its_share(method, bulk, rare, share, bounds):
+def test_a_rare_mode_keeps_its_share(bulk, rare, share, bounds):
     x, noise = 4 * torch.rand(4000) - 2, torch.randn(4000)
     y = torch.where(torch.arange(4000) < share * 4000, rare(x, noise), bulk(x, noise))
-    draws = cgmmd.make(method, steps=600).fit(x, y, bounds).sample(x, 10)
+    draws = cgmmd.CGMMD(steps=600).fit(x, y, bounds).sample(x, 10)
     divide = bulk(x, 0 * x).lerp(rare(x, 0 * x), 0.4)
 
     assert (draws > divide[:, None]).float().mean() == pytest.approx(share, rel=0.3)

@@ -42,7 +42,7 @@ def test_cgmmd_is_sharp_on_two_moons(tmp_path):
     run = Runner(Store(tmp_path), modules=["c2st"]).run
     scores = [run(Cell("two_moons", "cgmmd", seed=seed))[0]["scores"]["c2st"] for seed in range(3)]
 
-    assert sum(scores) / 3 <= 0.57
+    assert sum(scores) / 3 <= 0.55
 
 
 def test_diffusion_is_sharp_on_two_moons_and_its_student_beats_four_of_its_steps(tmp_path):

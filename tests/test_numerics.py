@@ -80,7 +80,7 @@ def test_without_rotation_the_optimiser_is_torchs_adamw():
         peer.zero_grad()
         (ours(x).square().sum() + theirs(x).square().sum()).backward()
         nn.utils.clip_grad_norm_(theirs.parameters(), 2.0)
-        optimizer.step(count, 0.01, clip=2.0)
+        optimizer.update(optimizer.factors(count, 0.01), 2.0, optimizer.refreshes(count))
         peer.step()
 
     assert torch.allclose(ours(x), theirs(x), atol=1e-4)
@@ -95,7 +95,8 @@ def test_rotation_solves_an_ill_conditioned_problem_far_sooner():
         optimizer = SOAP(layer.parameters(), (0.9, 0.99), 0.0, rotate)
         for count in range(1, 301):
             (loss := (layer(x) - y).square().mean()).backward()
-            optimizer.step(count, 0.1 * (1 - count / 301))
+            factors = optimizer.factors(count, 0.1 * (1 - count / 301))
+            optimizer.update(factors, None, optimizer.refreshes(count))
         return loss.item()
 
     assert final_loss(True) < final_loss(False) / 10

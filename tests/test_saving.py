@@ -160,3 +160,13 @@ def test_a_stopped_fit_resumes_to_the_same_draws(tmp_path, monkeypatch, name, op
     assert (resumed.sample(X[:2], 5, seed=0) == unbroken.sample(X[:2], 5, seed=0)).all()
     assert len(updates) == 2 * in_two_parts  # no block was trained twice
     assert not path.exists()
+
+
+@pytest.mark.parametrize("options", [{}, {"graph": "batch"}, {"kernel": "fourier"}])
+def test_a_loaded_model_refits_like_a_new_one(tmp_path, options):
+    cgmmd.CGMMD(steps=30, **options).fit(X[:20], torch.randn(20, 2)).save(tmp_path / "model")
+    y, samplers = torch.randn(len(X), 5), [cgmmd.load(tmp_path / "model")]
+    loaded, new = (s.fit(X, y) for s in [*samplers, cgmmd.CGMMD(steps=30, **options)])
+
+    assert loaded.options == new.options
+    assert (loaded.sample(X[:3], 2, seed=0) == new.sample(X[:3], 2, seed=0)).all()
