@@ -19,8 +19,8 @@ __all__ = ["Units", "mixture_loss"]
 Units = Literal["local", "residual", "standard"]
 
 MOST_MARGINALS = 16  # of more targets, each step takes so many at random
-LEAST_UNIT = 0.03  # in residuals: finer units would weigh an atom by how exactly it is placed
-RESIDUAL_ZOOM = 2.5  # a fitted law can be this much narrower than the least-squares residuals
+LEAST_UNIT = 0.02  # in residuals: finer units would weigh an atom by how exactly it is placed
+RESIDUAL_ZOOM = 4.0  # a fitted law can be this much narrower than the least-squares residuals
 
 
 def mixture_loss(

@@ -77,12 +77,20 @@ class CGMMD(MixtureSampler):
         options["local_units"] = is_log
         options["marginals"] = o.marginals * (is_log and self.y_features > 2)
 
+        if self.y_features > 4 and self.preset != "smoke":  # MMD overfits many targets early
+            options["weight_decay"] *= min(self.y_features / 2.5, 4) ** min(1, self.n_train / 5000)
+
         # Without marginal terms steps are cheap, and thin curves repay a longer, firmer training.
         if self.y_features <= 2 and self.preset == "cpu" and self.n_train >= FEW_ROWS:
             options["steps"] = round(1.5 * options["steps"])
-            options["weight_decay"] += o.weight_decay * min(1.5, 1.5 * USUAL_ROWS / self.n_train)
+            options["weight_decay"] += 1.5 * o.weight_decay * min(1, USUAL_ROWS / self.n_train)
+            options["bandwidth"] = 0.2
+            options["patience"] = options["patience"] and 2 * options["patience"]
 
         return options
+
+    def _simple_options(self) -> dict[str, Any]:
+        return super()._simple_options() | {"draws": 4}
 
     def _image_options(self) -> dict[str, Any]:
         options = {
@@ -159,7 +167,7 @@ class CGMMD(MixtureSampler):
 
         if o.sums_components:
             units: Units = "local" if o.local_units else "standard"
-            marginals = o.marginals * (o.components > 1)  # one component has no gaps to find
+            marginals = o.marginals * (o.components > 2)  # among fewer, they only add noise
 
             return Objective(
                 self.network, lambda rows: self._mixture_loss(x[rows], y[rows], units, marginals)

@@ -46,8 +46,9 @@ class CGMMDOptions(MixtureOptions):
         fourier_features: The number of random features of the kernel `"fourier"`.
         local_units: Whether the kernel sees differences in units of the mixture's own spread.
             Unless it is set, only the kernel `"log"` does.
-        marginals: The weight of the kernel on single targets. Unless it is set, it is 0 for two
-            targets, and for kernels other than `"log"`. One component has no use for it. This and `local_units` need the mixture on self-pairs.
+        marginals: The weight of the kernel on single targets, if there are over two components.
+            Unless it is set, it is 0 for up to two targets, and for kernels other than `"log"`.
+            This and `local_units` need the mixture on self-pairs.
         l1: The weight of the mean absolute difference between a draw and its target.
     """
 
@@ -62,14 +63,14 @@ class CGMMDOptions(MixtureOptions):
     search: Literal["exact", "approximate"] = "exact"
     embedding: Callable[[Any], Any] | Literal["resnet18"] | None = None
     kernel: KernelNames = "log"
-    bandwidth: Bandwidths = 0.2
+    bandwidth: Bandwidths = 0.3
     kernel_weights: Positive | Annotated[tuple[Positive, ...], Field(min_length=1)] = 1.0
     fourier_features: Count = 256
     local_units: bool = True
     marginals: NonNegative = 2.0
     l1: NonNegative = 0.0
 
-    weight_decay: NonNegative = 0.3
+    weight_decay: NonNegative = 0.2
 
     def __post_init__(self) -> None:
         super().__post_init__()

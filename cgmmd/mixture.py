@@ -16,9 +16,9 @@ __all__ = ["MixtureGenerator"]
 MOST_RELATED = 32  # with more targets, their shared correlation no longer depends on x
 SPREAD = 0.5  # of the first centres, in deviations of the residuals
 SLOPE_PACE = 0.5
-SHARED_RANGE = 2.0  # of the log-scale: a component on an atom must not shrink the others with it
+SHARED_RANGE = 3.0  # of the log-scale: a component on an atom must not shrink the others with it
 LEAST_FAR = 3
-PROBED_ROWS, FAR = 20_000, 2.0  # in deviations beyond the usual length of a whitened residual
+PROBED_ROWS, FAR = 20_000, 1.5  # in deviations beyond the usual length of a whitened residual
 
 
 class MixtureGenerator(Generator, ClosedForm):
@@ -74,13 +74,6 @@ class MixtureGenerator(Generator, ClosedForm):
         # Where only the weights shift with x, the guess moves, and the modes must not follow it.
         self.gain = nn.Parameter(torch.zeros(p))
 
-        # The components start apart, and together have the variance of the residuals.
-        own = self.encoder.last.bias.data[-self.sizes[-1] :].view(-1, p, components)
-        offsets = torch.randn(p, components)
-        own[0] = F.normalize(offsets - offsets.mean(1, keepdim=True)) * SPREAD * components**0.5
-        own[1] = 0.5 * math.log(1 - SPREAD**2) * (components > 1)
-        own[2].normal_(std=0.1 / math.sqrt(p))
-
         pace = torch.full((related, related), SLOPE_PACE).tril(-1)[..., None]
         self.register_buffer("pace", pace, persistent=False)
         self.register_buffer("walls", walls, persistent=False)
@@ -95,21 +88,33 @@ class MixtureGenerator(Generator, ClosedForm):
         self.start_scale.copy_(factor.diagonal()[:, None, None])
         self.start_slopes.copy_(factor / factor.diagonal()[:, None])
 
-        # Gradients cannot carry a component across a gap, so some start on the far residuals.
         with torch.no_grad():
             rows = torch.randperm(len(x), device=x.device)[:PROBED_ROWS]
             residuals = (y[rows] - self.features(x[rows])[1]).T
-            residuals = torch.linalg.solve_triangular(factor, residuals, upper=False).T
-            far = residuals[residuals.norm(dim=1) > math.sqrt(len(factor)) + FAR]
-            logits, *_, own = self.encoder.last.bias.split_with_sizes(self.sizes)
-            own = own.view(-1, len(factor), self.components)
+            self._place(torch.linalg.solve_triangular(factor, residuals, upper=False).T)
 
-            for k, group in enumerate(_groups(far, (self.components + 1) // 4)):
-                deviation, own[0, :, k] = torch.std_mean(group, dim=0, correction=0)
-                own[1, :, k] = deviation.clamp(min=0.3).log()
-                logits[k] = (
-                    math.log(self.components * len(group) / len(residuals)) / self.logit_pace
-                )
+    def _place(self, residuals: Tensor) -> None:
+        r"""Spreads the components over whitened residuals :math:`(N, p)`, with their variance."""
+
+        p, own = residuals.shape[1], self.encoder.last.bias[-self.sizes[-1] :]
+        offset, log_width, axis, *_ = own.view(-1, p, self.components)
+
+        # Gradients cannot carry a component across a gap, so some start on the far residuals.
+        far = residuals[residuals.norm(dim=1) > math.sqrt(p) + FAR]
+        groups = _groups(far, (self.components + 2) // 4)
+        near = self.components - len(groups)
+
+        directions = torch.randn_like(offset[:, :near])
+        directions = F.normalize(directions - directions.mean(dim=1, keepdim=True))
+        offset[:, :near] = SPREAD * near**0.5 * directions
+        log_width[:, :near] = 0.5 * math.log(1 - SPREAD**2) * (near > 1)
+        axis.normal_(std=0.1 / math.sqrt(p))
+
+        for k, group in enumerate(groups, near):
+            deviation, offset[:, k] = torch.std_mean(group, dim=0, correction=0)
+            log_width[:, k] = deviation.clamp(min=0.3).log()
+            log_share = math.log(near * len(group) / len(residuals))
+            self.encoder.last.bias[k] = log_share / self.logit_pace
 
     def forward(self, noise: Tensor, x: Tensor) -> Tensor:
         return self._chosen(noise, x)[0]

@@ -23,7 +23,7 @@ class MixtureOptions(TrainingOptions):
     r"""
     Arguments:
         components: The number of components. Unless it is set, it falls from 16 to 8 as targets
-            grow in number, and to 1 if the mixture overfits and a single component does as well.
+            grow in number, and to 2 if four or more targets overfit and two components do as well.
         width: The width of the hidden layers. Unless it is set, it doubles from 50,000 rows.
         depth: The number of residual blocks, or of hidden layers.
     """
@@ -74,29 +74,36 @@ class MixtureSampler(NeuralSampler):
 
         return options
 
-    def _single_options(self) -> dict[str, Any]:
-        r"""Returns the defaults that differ for a single component."""
+    def _simple_options(self) -> dict[str, Any]:
+        r"""Returns the defaults of the simpler law: a bulk, and a component for far targets."""
 
         o = self.options
 
         decay = o.weight_decay + 3 * min(DECAY_STEP, o.weight_decay)
 
-        return {"components": 1, "weight_decay": decay, "steps": -(-o.steps // 2)}
+        shorter = {"steps": -(-o.steps // 2), "patience": o.patience and -(-o.patience // 2)}
+
+        return {"components": 2, "weight_decay": decay, **shorter}
 
     def _learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
         outcome = self._optimize([self._objective(x, y)], len(x), held_out)
         is_free = isinstance(self.network, MixtureGenerator) and "components" not in self._chosen
 
-        if not (outcome.overfitted and is_free and self.image_shape is None):
+        if not (
+            outcome.overfitted and is_free and self.image_shape is None and self.y_features > 3
+        ):
             return
 
         mixture = self.network, self.options
         changes = {
-            name: v for name, v in self._single_options().items() if name not in self._chosen
+            name: v for name, v in self._simple_options().items() if name not in self._chosen
         }
         self.options = replace(self.options, **changes)
         self.network = self._started(x, y)
-        single = self._optimize([self._objective(x, y)], len(x), held_out, stage="one component")
+        simple = self._optimize([self._objective(x, y)], len(x), held_out, stage="two components")
 
-        if not is_level(single.losses - outcome.losses, 0.5):
+        # The simpler law wins a tie, unless the rows are too few to tell any two laws apart.
+        tolerance = self.options.tolerance * min(1, self.n_train / FEW_ROWS)
+
+        if not is_level(simple.losses - outcome.losses, tolerance):
             self.network, self.options = mixture

@@ -41,6 +41,7 @@ class TrainingOptions(Options):
         validate_every: The steps between validations, and between chances to write a checkpoint.
         tolerance: By how many standard errors a validation must trail the best to be clearly worse.
         patience: How many validations in a row may be clearly worse than the best, if limited.
+            Twice as many may bring no new best.
     """
 
     steps: Count = 2000
@@ -75,7 +76,7 @@ class Objective:
 
 
 class Outcome(NamedTuple):
-    r"""The validation losses of the kept weights, and whether the last ones were clearly worse."""
+    r"""The validation losses of the kept weights, and whether later ones were given up."""
 
     losses: Tensor
     overfitted: bool
@@ -157,8 +158,12 @@ def train(
 
         level = is_level(losses - state["best"][0], options.tolerance)
         state["stale"] = 0 if level else state["stale"] + 1
+        state["idle"] = 0 if state["best"] is state["last"] else state["idle"] + 1
 
-    state: dict[str, Any] = {"step": 0, "last": None, "best": None, "stale": 0}
+    def has_stalled() -> bool:
+        return max(state["stale"], state["idle"] // 2) >= (options.patience or math.inf)
+
+    state: dict[str, Any] = {"step": 0, "last": None, "best": None, "stale": 0, "idle": 0}
 
     if stage in checkpoint.stages:
         state.update(checkpoint.stages[stage])
@@ -170,7 +175,7 @@ def train(
     with tqdm(
         None, stage, options.steps, False, initial=state["step"], disable=not progress
     ) as bar:
-        while state["step"] < options.steps and state["stale"] < (options.patience or math.inf):
+        while state["step"] < options.steps and not has_stalled():
             block = range(state["step"], min(state["step"] + options.validate_every, options.steps))
             modules.train()
 
@@ -198,10 +203,11 @@ def train(
     if validate is None:
         return Outcome(torch.empty(0), False)
 
-    losses, kept = state["best" if state["stale"] else "last"]
+    overfitted = state["stale"] > 0 or state["step"] < options.steps
+    losses, kept = state["best" if overfitted else "last"]
     modules.load_state_dict(kept)
 
-    return Outcome(losses, state["stale"] > 0)
+    return Outcome(losses, overfitted)
 
 
 class _Stepper:

@@ -25,7 +25,7 @@ KERNEL = partial(logarithmic, bandwidth=0.3)
 def random_mixture(p, walls=None, curved=False, components=3):
     mixture = MixtureGenerator(1, p, 8, 1, components, walls, curved)
     nn.init.normal_(mixture.encoder.last.bias, std=0.3)
-    mixture.encoder.last.bias.data[:components] *= 30
+    mixture.encoder.last.bias.data[:components] *= 3
 
     return mixture
 
@@ -126,10 +126,10 @@ def test_columns_that_matter_only_together_stay_in_the_guess():
 
 
 @pytest.mark.parametrize("method", ["cgmmd", "mdn"])
-def test_few_rows_of_a_linear_law_get_one_component_unless_more_were_asked_for(method, tmp_path):
+def test_few_rows_of_a_linear_law_get_two_components_unless_more_were_asked_for(method, tmp_path):
     x = torch.randn(400, 6)
     y = x + torch.randn(400, 6)
     cgmmd.make(method, steps=400).fit(x, y).save(tmp_path / "model")
 
-    assert cgmmd.load(tmp_path / "model").options.components == 1
+    assert cgmmd.load(tmp_path / "model").options.components == 2
     assert cgmmd.make(method, steps=400, components=8).fit(x, y).options.components == 8
