@@ -44,14 +44,18 @@ def fingerprint(module: str) -> str:
 
 @cache
 def _locate(name: str) -> ModuleSpec | None:
-    parent = name.rpartition(".")[0]
+    parent, _, last = name.rpartition(".")
 
     if not parent:
         return find_spec(name)
 
     folders = getattr(_locate(parent), "submodule_search_locations", None)
 
-    return PathFinder.find_spec(name, list(folders)) if folders else None
+    # By its whole name, a folder without __init__.py would need its parent to be imported.
+    if spec := PathFinder.find_spec(last, list(folders)) if folders else None:
+        spec.name = name
+
+    return spec
 
 
 @cache

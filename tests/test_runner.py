@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -265,3 +266,17 @@ def test_the_committed_records_open():
 
     assert folders
     assert all(Store(folder.parent).read_all() for folder in folders)
+
+
+def test_code_in_nested_folders_without_init_files_is_hashed(tmp_path, monkeypatch):
+    hashes = set()
+
+    for number in (1, 2):
+        (folder := tmp_path / str(number) / "outer" / "inner").mkdir(parents=True)
+        (folder / "plugin.py").write_text("from . import part")
+        (folder / "part.py").write_text(f"value = {number}")
+        script = "from benchmarks.fingerprint import *; print(fingerprint('outer.inner.plugin'))"
+        monkeypatch.chdir(folder.parents[1])
+        hashes.add(subprocess.check_output([sys.executable, "-c", script]))
+
+    assert len(hashes) == 2
