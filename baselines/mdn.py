@@ -23,13 +23,20 @@ class MDN(MixtureSampler):
 
     network: MixtureGenerator
 
+    def _vector_options(self) -> dict[str, Any]:
+        options = super()._vector_options()
+
+        # A likelihood costs in proportion to the components, and not to their pairs.
+        return options | {"components": min(16, max(8, 96 // self.y_features))}
+
     def _image_options(self) -> dict[str, Any]:
         return {"components": 4, "batch_size": 64, "learning_rate": 5e-3, "patience": 10}
 
     def _build(self) -> MixtureGenerator:
         o, d, p, walls = self.options, self.x_features, self.y_features, self.support.walls_if_any
 
-        return MixtureGenerator(d, p, o.width, o.depth, o.components, walls)
+        # Among many targets, fast weights drop components before these have found their modes.
+        return MixtureGenerator(d, p, o.width, o.depth, o.components, walls, False, max(1 / p, 0.1))
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
         return -self.network.log_prob(x, y).mean()
