@@ -11,6 +11,7 @@ from scipy import stats
 from scipy.integrate import solve_ivp
 from stand_ins import CASES, references_and_draws, remembered_sbibm_c2st
 
+import cgmmd
 from benchmarks.metrics.c2st import c2st
 from benchmarks.tasks.base import make_task
 
@@ -83,3 +84,14 @@ def test_c2st(task, quality, request):
     print(f"\n{task}, {quality}: ours {ours.mean():.4f}, sbibm's {np.mean(theirs):.4f}")
 
     assert ours.mean() == pytest.approx(np.mean(theirs), abs=0.015 if task == "two_moons" else 0.02)
+
+
+def test_cgmmd_is_sharp_on_two_moons_by_sbibms_classifier(request):
+    task, folder = make_task("two_moons"), request.config.cache.mkdir("sbibm_c2st")
+    observations, references = task.reference
+    draws = cgmmd.CGMMD().fit(*task.pairs(10_000), task.bounds).sample(observations, 10_000)
+    theirs = [remembered_sbibm_c2st(*pair, folder) for pair in zip(references, draws, strict=True)]
+
+    print(f"\ncgmmd: ours {c2st(references, draws).mean():.4f}, sbibm's {np.mean(theirs):.4f}")
+
+    assert np.mean(theirs) <= 0.55
