@@ -89,7 +89,8 @@ class MAF(NeuralSampler):
     def _build(self) -> _ResidualFlow:
         o, p = self.options, self.y_features
         features = Features(self.x_features, p)
-        sizes = {"context_features": features.size, "num_blocks": o.depth, "activation": F.silu}
+        context = self.x_features if self.image_shape else features.size
+        sizes = {"context_features": context, "num_blocks": o.depth, "activation": F.silu}
         layers = []
 
         for _ in range(o.layers):
@@ -111,11 +112,18 @@ class MAF(NeuralSampler):
         super()._train(x, self.support.unfold(y[:]))
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
-        (context, guess), scale = self.network.features(x), self.network.features.start.scale
+        context, guess, scale = self._given(x)
 
         return -self.network.flow.log_prob((y - guess) / scale, context).mean()
 
     def _draw(self, x: Tensor, n: int) -> Tensor:
-        (context, guess), scale = self.network.features(x), self.network.features.start.scale
+        context, guess, scale = self._given(x)
 
         return self.support.fold(guess[:, None] + scale * self.network.flow.sample(n, context))
+
+    def _given(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        r"""Returns what the flow sees of x, and the least-squares guess with its error."""
+
+        features, guess = self.network.features(x)
+
+        return x if self.image_shape else features, guess, self.network.features.start.scale
