@@ -87,7 +87,8 @@ class CGMMD(MixtureSampler):
             options["bandwidth"] = 0.2
             options["patience"] = options["patience"] and 2 * options["patience"]
 
-        return options
+        # AdamW decays biases too, which would keep a stray component from losing its weight.
+        return options | ({"weight_decay": 0.0} if o.optimizer == "adamw" else {})
 
     def _simple_options(self) -> dict[str, Any]:
         return super()._simple_options() | {"draws": 4}

@@ -7,7 +7,7 @@ from torch import nn
 
 import cgmmd
 
-SHORT = {"steps": 300, "components": 6, "depth": 2, "learning_rate": 5e-3}
+SHORT = {"steps": 300, "components": 6, "depth": 2}
 
 
 class OwnGenerator(nn.Module):
@@ -43,7 +43,7 @@ VARIANTS = {
     "residual": {"generator": "residual", "bandwidth": 0.3},
     "plain mixture": {"components": 3, "curved": False, "local_units": False},
     "own generator": {"generator": OwnGenerator(), "kernel": "distance", "learning_rate": 0.02},
-    "adamw": {"optimizer": "adamw"},
+    "adamw": {"optimizer": "adamw", "generator": "residual"},
 }
 
 

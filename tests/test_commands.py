@@ -153,3 +153,19 @@ def test_help_does_not_import_torch(module):
     assert "--reports" in result.stdout
     assert "benchmarks.command" in result.stderr
     assert "torch" not in result.stderr
+
+
+def test_grids_build_on_each_other_and_titles_name_their_rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    grid = '[[grids]]\ntasks = ["helix"]\nmethods = ["mdn"]\nbuilds_on_last = true\n'
+    (tmp_path / "steps.toml").write_text(
+        f'{grid}title = "1. Narrow"\noptions.mdn.width = 4\n'
+        f'{grid}title = "2. Shallow"\noptions.mdn.depth = 1\n'
+    )
+
+    assert run("--suite steps.toml") == 0
+
+    report = (tmp_path / "reports/local/report.md").read_text()
+
+    assert report.index("1. Narrow") < report.index("2. Shallow")
+    assert "depth=1 width=4" in (tmp_path / "results/local/scores.csv").read_text()

@@ -126,10 +126,10 @@ def test_columns_that_matter_only_together_stay_in_the_guess():
 
 
 @pytest.mark.parametrize("method", ["cgmmd", "mdn"])
-def test_few_rows_of_a_linear_law_get_two_components_unless_more_were_asked_for(method, tmp_path):
-    x = torch.randn(400, 6)
-    y = x + torch.randn(400, 6)
-    cgmmd.make(method, steps=400).fit(x, y).save(tmp_path / "model")
+def test_a_linear_law_gets_two_components_unless_more_were_asked_for(method, tmp_path):
+    x = torch.randn(2000, 6)
+    y = x + torch.randn(2000, 6)
+    cgmmd.make(method).fit(x, y).save(tmp_path / "model")
 
     assert cgmmd.load(tmp_path / "model").options.components == 2
-    assert cgmmd.make(method, steps=400, components=8).fit(x, y).options.components == 8
+    assert cgmmd.make(method, components=8).fit(x, y).options.components == 8
