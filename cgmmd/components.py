@@ -71,10 +71,14 @@ class Components(NamedTuple):
 
         # In units of the widths the covariance is I + w wᵀ, which has a closed inverse.
         u, w = unmixed(self.slopes, offset) / self.width, self.axis / self.width
-        across = torch.addcmul(log_slope, u, u, value=-0.5) - self.width.log()
-        stretch, along = 1 + (w * w).sum(dim=0), (u * w).sum(dim=0)
+        stretch = 1 + (w * w).sum(dim=0)
+        along = (u * w).sum(dim=0) / stretch
 
-        return across.sum(dim=0).add(along * along / stretch - stretch.log(), alpha=0.5)
+        # As a sum of squares, the form cannot round to a negative value that training would seek.
+        u = torch.addcmul(u, w, along, value=-1)
+        across = torch.addcmul(log_slope, u, u, value=-0.5) - self.width.log()
+
+        return across.sum(dim=0).sub(along * along + stretch.log(), alpha=0.5)
 
     def _cut(self, walls: Tensor) -> tuple[TruncatedNormal, Tensor]:
         r"""Returns each target's law within the walls, and its deviation in units of the scale."""

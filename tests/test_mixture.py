@@ -11,7 +11,7 @@ from scipy import stats
 from torch import nn
 
 import cgmmd
-from cgmmd.components import mixed, unmixed
+from cgmmd.components import Components, mixed, unmixed
 from cgmmd.discrepancy import kernel_score
 from cgmmd.features import Features, depends, fit_warps
 from cgmmd.kernels import logarithmic
@@ -133,3 +133,12 @@ def test_a_linear_law_gets_two_components_unless_more_were_asked_for(method, tmp
 
     assert cgmmd.load(tmp_path / "model").options.components == 2
     assert cgmmd.make(method, components=8).fit(x, y).options.components == 8
+
+
+def test_a_very_long_and_thin_component_keeps_its_density_in_float32():
+    axis, ones = 30 * torch.randn(2, 1, 200), torch.ones(2, 1, 200)
+    parts = 0 * ones, ones, torch.eye(2), 1e-3 * ones, axis
+    t = torch.randn(200)
+    exact = -0.5 * t**2 - (2 * np.pi * 1e-3 * axis.norm(dim=0)).log()
+
+    assert Components(*parts).log_prob(axis * t, None) == pytest.approx(exact, abs=0.01)
