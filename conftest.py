@@ -24,7 +24,7 @@ def seeded_torch(doctest_namespace):
 @pytest.fixture
 def real_data():
     if not os.environ.get("CGMMD_DATA"):
-        pytest.skip("CGMMD_DATA is not set, so there are no real images.")
+        pytest.skip("CGMMD_DATA is not set, so there are no real data.")
 
 
 @pytest.fixture

@@ -56,6 +56,7 @@ class Engression(Sampler):
         "full": {"epochs": 1500},
     }
     draws_with_torch = True
+    takes_atoms = True
     is_static = True
 
     options: EngressionOptions

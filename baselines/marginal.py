@@ -20,6 +20,7 @@ class Marginal(Sampler):
         ("follows_x", "first_target_follows_x", "awkward_columns", "repeated_conditions"),
         "It ignores x.",
     )
+    takes_atoms = True
     network_calls = 0
 
     def _reads_batches(self) -> bool:

@@ -36,7 +36,9 @@ class MDN(MixtureSampler):
         o, d, p, walls = self.options, self.x_features, self.y_features, self.support.walls_if_any
 
         # Among many targets, fast weights drop components before these have found their modes.
-        return MixtureGenerator(d, p, o.width, o.depth, o.components, walls, False, max(1 / p, 0.1))
+        pace = max(1 / p, 0.1)
+
+        return MixtureGenerator(d, p, o.width, o.depth, o.components, walls, False, pace, o.members)
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
         return -self.network.log_prob(x, y).mean()

@@ -40,6 +40,7 @@ class Regression(NeuralSampler):
     exempt: ClassVar[dict[str, str]] = dict.fromkeys(
         ("two_modes", "tails", "repeated_conditions"), "Its draws are all the conditional mean."
     )
+    takes_atoms = True
     is_static = True
 
     options: RegressionOptions

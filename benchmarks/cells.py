@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
+from benchmarks.plugins import GROUPS, Kind, is_in_a_file, short_name
 from cgmmd.names import check_name, plugins
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ class Cell:
 
         code = hashlib.sha256(json.dumps(self.identity).encode()).hexdigest()[:10]
 
-        return f"{self.task}/{self.method}-n{self.n_train}-seed{self.seed}-{code}"
+        return f"{short_name(self.task)}/{short_name(self.method)}-n{self.n_train}-seed{self.seed}-{code}"
 
     def __str__(self) -> str:
         words = self.method, self.title or self.method_variant, "on", self.task, self.task_variant
@@ -70,35 +71,43 @@ class Cell:
         return f"{' '.join(filter(None, words))}, {self.n_train:,} pairs, seed {self.seed}"
 
 
-def select(names: str, group: str, kind: str) -> list[str]:
+def select(names: str, kind: Kind) -> list[str]:
     r"""Returns the plugins that a comma-separated list names, or all of them for `"all"`."""
 
-    known = sorted(plugins(group).names)
+    known = sorted(plugins(GROUPS[kind]).names)
     chosen = [name.strip() for name in names.split(",")]
 
     for name in chosen:
-        check_name(name, [*known, "all"], kind)
+        if not is_in_a_file(name):
+            check_name(name, [*known, "all"], kind)
 
-    return known if "all" in chosen else list(dict.fromkeys(chosen))
+    return list(dict.fromkeys(n for name in chosen for n in (known if name == "all" else [name])))
 
 
 def parse_settings(settings: Sequence[str], owners: Sequence[str]) -> dict[str, dict[str, Any]]:
     r"""Reads `OWNER.OPTION=VALUE`. A value is JSON, `None`, a word, or several between commas.
 
     A `path` stays as it is typed, since a folder may be named `2024` or `cats, dogs`.
+    So do the options of `table`. A class in a file also goes by its own name.
     """
 
     options: dict[str, dict[str, Any]] = {owner: {} for owner in owners}
 
     for setting in settings:
         path, equals, text = setting.partition("=")
-        owner, dot, option = path.strip().partition(".")
+        owner, dot, option = path.strip().rpartition(".")
 
         if not (equals and dot):
             raise ValueError(f"--set takes METHOD_OR_TASK.OPTION=VALUE, not {setting!r}.")
 
-        check_name(owner, owners, "method or task of this run")
-        options[owner][option] = text if option == "path" else _parse_value(text.strip())
+        check_name(
+            owner, dict.fromkeys([*owners, *map(short_name, owners)]), "method or task of this run"
+        )
+        is_text = option == "path" or owner == "table"
+
+        for name in owners:
+            if owner in (name, short_name(name)):
+                options[name][option] = text if is_text else _parse_value(text.strip())
 
     return options
 

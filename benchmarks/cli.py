@@ -3,17 +3,19 @@ r"""The installed command `cgmmd`."""
 from argparse import ArgumentParser
 from collections.abc import Sequence
 
-from benchmarks import listing, report, run
+from benchmarks import fit, listing, report, run, sample
 from benchmarks.command import run_command
 
 __all__ = ["main"]
+
+COMMANDS = {"run": run, "report": report, "fit": fit, "sample": sample, "list": listing}
 
 
 def main(words: Sequence[str] | None = None) -> int:
     parser = ArgumentParser("cgmmd", description="A benchmark for conditional samplers.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    for name, module in (("run", run), ("report", report), ("list", listing)):
+    for name, module in COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(execute=module.execute)
         module.add_arguments(command)

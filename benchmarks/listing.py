@@ -1,39 +1,84 @@
-r"""Lists the methods, tasks and suites, or the options of one method or task."""
+r"""Lists the methods, tasks and suites with their options, or explains the options of one."""
 
 import inspect
+import textwrap
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
-from cgmmd.names import check_name, load_plugin, plugins
+from benchmarks.plugins import GROUPS, Kind, is_in_a_file, plugin
+from cgmmd.names import check_name, plugins
 
 __all__ = ["add_arguments", "execute"]
 
-GROUPS = {"method": "cgmmd.samplers", "task": "cgmmd.tasks"}
+WIDTH, INDENT = 100, " " * 6
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", help="a method or a task, to list its options")
+    parser.add_argument("name", nargs="?", help="a method, a task or a suite, to explain it")
 
 
 def execute(arguments: Namespace) -> int:
-    names = {kind: sorted(plugins(group).names) for kind, group in GROUPS.items()}
+    from benchmarks.suites import built_in, read_suite
 
-    if arguments.name is None:
-        from benchmarks.suites import built_in
+    name, names = arguments.name, {kind: sorted(plugins(g).names) for kind, g in GROUPS.items()}
 
-        for kind, known in {**names, "suite": list(built_in())}.items():
-            print(f"{kind.title()}s:", *known, sep="\n  ")
-        return 0
+    if name in built_in():
+        print(built_in()[name].read_text(encoding="utf-8"), end="")
+    elif name is not None:
+        if not is_in_a_file(name):
+            check_name(name, [*names["method"], *names["task"], *built_in()], "name")
 
-    from cgmmd.options import Options, options_for
+        _explain(name, _defaults("task" if name in names["task"] else "method", name))
+    else:
+        for kind, known in names.items():
+            print(f"{kind.title()}s:")
 
-    check_name(arguments.name, names["method"] + names["task"], "method or task")
-    kind = "method" if arguments.name in names["method"] else "task"
-    options = options_for(load_plugin(GROUPS[kind], arguments.name, kind), {})
+            for name in known:
+                _print_entry(name, _summary(kind, name))
 
-    defaults = [f"{name} = {value!r}" for name, value in options.as_dict().items()]
-    print(f"Options of {arguments.name}:", *defaults or ["none"], sep="\n  ")
+        print("Suites:")
+
+        for name in built_in():
+            grids = read_suite(name).grids
+            tasks, methods = (
+                ", ".join(dict.fromkeys(n for grid in grids for n in getattr(grid, part)))
+                for part in ("tasks", "methods")
+            )
+            _print_entry(name, f"{methods} on {tasks}")
+
+        print("`cgmmd list NAME` explains one.")
+
+    return 0
+
+
+def _defaults(kind: Kind, name: str) -> Any:
+    from cgmmd.options import options_for
+
+    found = plugin(kind, name)
+
+    return options_for(found, {}) if isinstance(found, type) else found.options
+
+
+def _summary(kind: Kind, name: str) -> str:
+    try:
+        options = _defaults(kind, name).as_dict()
+    except Exception as error:
+        return f"UNAVAILABLE. {error}"
+
+    return " ".join(f"{key}={value!r}".replace(", ", ",") for key, value in options.items())
+
+
+def _print_entry(name: str, text: str) -> None:
+    lines = textwrap.wrap(text, WIDTH, initial_indent=INDENT, subsequent_indent=INDENT)
+
+    print(f"  {name}", *lines, sep="\n", flush=True)
+
+
+def _explain(name: str, options: Any) -> None:
+    from cgmmd.options import Options
+
+    defaults = [f"{key} = {value!r}" for key, value in options.as_dict().items()]
+    print(f"Options of {name}:", *defaults or ["none"], sep="\n  ")
 
     for cls in type(options).__mro__[: -len(Options.__mro__)]:
         print("\n" + inspect.cleandoc(cls.__doc__ or ""))
-
-    return 0

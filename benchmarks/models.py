@@ -10,11 +10,11 @@ from torch import Tensor
 
 from benchmarks.cells import Cell
 from benchmarks.fingerprint import fingerprint
+from benchmarks.plugins import method_class, module_of
 from benchmarks.store import Store
 from benchmarks.tasks.base import Task
 from cgmmd.files import digest
-from cgmmd.names import plugins
-from cgmmd.registry import load, sampler_class
+from cgmmd.registry import load
 from cgmmd.sampler import Sampler
 
 __all__ = ["Models", "model_key", "model_sources", "options_of"]
@@ -32,8 +32,8 @@ def options_of(cell: Cell, task: Task) -> dict[str, Any]:
 
 def model_sources(cell: Cell) -> dict[str, str]:
     return {
-        "task": fingerprint(plugins("cgmmd.tasks")[cell.task].module),
-        "method": fingerprint(plugins("cgmmd.samplers")[cell.method].module),
+        "task": fingerprint(module_of("task", cell.task)),
+        "method": fingerprint(module_of("method", cell.method)),
     }
 
 
@@ -63,7 +63,7 @@ class Models:
     ) -> tuple[list[Sampler], bool]:
         r"""Returns one sampler for each supply, and whether any was fitted in this run."""
 
-        key, method, samplers = model_key(cell, x, y, supplies), sampler_class(cell.method), []
+        key, method, samplers = model_key(cell, x, y, supplies), method_class(cell.method), []
         paths = [self.store.model_path(cell, key, part) for part in range(len(supplies))]
 
         for path, supply in zip(paths, supplies, strict=True):
@@ -80,7 +80,7 @@ class Models:
     def _fit(
         self, cell: Cell, task: Task, x: Tensor, y: Tensor, supply: Supply, path: Path
     ) -> Sampler:
-        method, options = sampler_class(cell.method), {**options_of(cell, task), **supply}
+        method, options = method_class(cell.method), {**options_of(cell, task), **supply}
 
         # A teacher is the model of another cell, so that the two cells train it once.
         if teacher := method.teacher_of(cell.method_options):

@@ -2,12 +2,18 @@ r"""Fits and scores methods on tasks, and writes records, tables and plots."""
 
 import sys
 import time
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from benchmarks.cells import Cell, cells_of, parse_settings, select
-from benchmarks.command import run_command
+from benchmarks.command import count, run_command
+from benchmarks.table_flags import (
+    add_format_flags,
+    add_selection_flags,
+    check_output,
+    table_options,
+)
 from cgmmd.names import PRESETS
 
 if TYPE_CHECKING:
@@ -16,6 +22,8 @@ if TYPE_CHECKING:
 
 __all__ = ["add_arguments", "execute"]
 
+TABLE_METHODS = "cgmmd,quantile_forest,marginal"
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
@@ -23,9 +31,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     what = parser.add_mutually_exclusive_group(required=True).add_argument
     what("--task", metavar="T[,T]|all", help="the tasks: see `cgmmd list`")
     what("--suite", metavar="NAME|FILE", help="a suite, such as table1; other flags override it")
+    what("--data", type=Path, metavar="FILE", help="a table of your own, with --target")
 
-    add("--methods", metavar="M[,M]|all", help="the methods: see `cgmmd list`")
-    add("--seeds", type=_count, metavar="N", help="the number of seeds (default: 1)")
+    add("--methods", metavar="M[,M]|all", help="see `cgmmd list`, or FILE.py:CLASS for your own")
+    add("--seeds", type=count, metavar="N", help="the number of seeds (default: 1)")
     add("--first-seed", type=int, default=0, metavar="S", help="the first seed (default: 0)")
     add("--preset", choices=PRESETS, default="cpu", help="the training budget (default: cpu)")
     add(
@@ -46,6 +55,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--reports", type=Path, default="reports/local", metavar="DIR", help="default: %(default)s")
     add("--force", action="store_true", help="run again what could be reused")
     add("--retime", action="store_true", help="take the generation times of kept models again")
+    add_selection_flags(parser)
+    add_format_flags(parser)
 
 
 def execute(arguments: Namespace) -> int:
@@ -56,12 +67,13 @@ def execute(arguments: Namespace) -> int:
 
     from benchmarks.report.comparison import Setting
     from benchmarks.report.writing import write_report
-    from benchmarks.runner import Runner, checked_cell
+    from benchmarks.runner import Runner, checked_cell, forget_tasks, lacks_task
     from benchmarks.store import Store
     from cgmmd.devices import resolve_device
 
     device = str(resolve_device(arguments.device)).removesuffix(":0")
 
+    forget_tasks()
     store, interactive = Store(arguments.results), sys.stderr.isatty()
     runner = Runner(store, arguments.force, progress=interactive, retime=arguments.retime)
     cells: dict[str, tuple[Cell, str | None]] = {}
@@ -69,10 +81,8 @@ def execute(arguments: Namespace) -> int:
     for cell in cells_of(suite.grids, arguments.first_seed, arguments.preset, device):
         try:
             cell, obstacle = checked_cell(cell), None
-        except (ModuleNotFoundError, FileNotFoundError) as error:
-            asked = arguments.methods if isinstance(error, ImportError) else arguments.task
-
-            if asked != "all":
+        except (ImportError, FileNotFoundError) as error:
+            if (arguments.task if lacks_task(cell) else arguments.methods) != "all":
                 raise
 
             obstacle = str(error)
@@ -108,16 +118,21 @@ def _suite(arguments: Namespace) -> "Suite":
 
     if arguments.suite is not None:
         suite = read_suite(arguments.suite)
+    elif arguments.data is not None:
+        suite = Suite(grids=[Grid(tasks=["table"], methods=[arguments.methods or TABLE_METHODS])])
+        suite.grids[0].options["table"] = {"path": str(arguments.data), **table_options(arguments)}
+        check_output(arguments.results / "scores.csv", arguments.data)
     elif arguments.methods is None:
         raise ValueError("--task needs --methods.")
     else:
         suite = Suite(grids=[Grid(tasks=[arguments.task], methods=[arguments.methods])])
 
+    if arguments.data is None and (flags := table_options(arguments)):
+        raise ValueError(f"--{next(iter(flags))} needs --data.")
+
     for grid in suite.grids:
-        grid.tasks = select(",".join(grid.tasks), "cgmmd.tasks", "task")
-        grid.methods = select(
-            arguments.methods or ",".join(grid.methods), "cgmmd.samplers", "method"
-        )
+        grid.tasks = select(",".join(grid.tasks), "task")
+        grid.methods = select(arguments.methods or ",".join(grid.methods), "method")
         grid.n_train, grid.seeds = arguments.n_train or grid.n_train, arguments.seeds or grid.seeds
 
     owners = dict.fromkeys(name for grid in suite.grids for name in grid.tasks + grid.methods)
@@ -136,15 +151,8 @@ def _outcome(record: "Record", reused: bool, seconds: float) -> str:
     return "reused" if reused else f"done in {seconds:.1f} s"
 
 
-def _count(text: str) -> int:
-    if not text.strip().isdecimal() or int(text) < 1:
-        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
-
-    return int(text)
-
-
 def _counts(text: str) -> list[int]:
-    return [_count(part) for part in text.split(",")]
+    return [count(part) for part in text.split(",")]
 
 
 if __name__ == "__main__":

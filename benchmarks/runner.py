@@ -7,7 +7,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from importlib import import_module
-from typing import Any
 
 from torch import Tensor
 
@@ -16,44 +15,48 @@ from benchmarks.environment import describe_environment
 from benchmarks.fingerprint import fingerprint
 from benchmarks.metrics import MODULES
 from benchmarks.models import Models, model_key, model_sources, options_of
+from benchmarks.plugins import method_class
 from benchmarks.store import Record, Store
 from benchmarks.tasks.base import Task, make_task
-from benchmarks.trial import Exam, Trial
+from benchmarks.trial import Exam, NotApplicable, Trial, supplies_of, training_size
 from cgmmd.devices import resolve_device
 from cgmmd.files import digest
 from cgmmd.images import OutOfReach
 from cgmmd.options import is_plain, options_for
-from cgmmd.registry import sampler_class
-from cgmmd.sampler import Sampler
 
-__all__ = ["Runner", "checked_cell"]
-
-N_TRAIN, SMOKE_N_TRAIN = 10_000, 500
-
-
-class NotApplicable(Exception):
-    r"""A cell cannot run here, through no fault of its method."""
+__all__ = ["Runner", "checked_cell", "lacks_task"]
 
 
 def checked_cell(cell: Cell) -> Cell:
     r"""Checks a cell's options and data before any training, and spells the options one way."""
 
-    task, method = _task(cell), sampler_class(cell.method)
+    task, method = _task(cell), method_class(cell.method)
     options = options_for(method, {**method.presets.get(cell.preset, {}), **options_of(cell, task)})
-    _, available = task.reference, task.available()
-
-    if available and cell.n_train > available:
-        raise ValueError(f"{cell.task} has {available:,} training pairs, not {cell.n_train:,}.")
-
-    default = available or N_TRAIN
+    _ = task.reference
 
     return replace(
         cell,
-        n_train=cell.n_train
-        or (min(default, SMOKE_N_TRAIN) if cell.preset == "smoke" else default),
+        n_train=training_size(task, cell.preset, cell.n_train),
         task_options={name: getattr(task.options, name) for name in cell.task_options},
         method_options={name: getattr(options, name) for name in cell.method_options},
     )
+
+
+def forget_tasks() -> None:
+    r"""Lets a later run in this process see the files that have changed."""
+
+    _cached_task.cache_clear()
+
+
+def lacks_task(cell: Cell) -> bool:
+    r"""Tells whether a cell's task cannot be imported here, or cannot find its data."""
+
+    try:
+        _ = _task(cell).reference, _task(cell).available()
+    except (ImportError, FileNotFoundError):
+        return True
+
+    return False
 
 
 class Runner:
@@ -136,7 +139,7 @@ class Runner:
 
     def _measure(self, cell: Cell, earlier: Record | None) -> Record:
         task, sources = _task(cell), self._sources(cell)
-        supplies = _supplies(sampler_class(cell.method), task)
+        supplies = supplies_of(method_class(cell.method), task)
         x, y, exam = _data(task, cell.n_train, cell.seed, cell.preset == "smoke")
 
         key = model_key(cell, x, y, supplies)
@@ -188,20 +191,6 @@ class Runner:
             "measured": {name: {"key": keys[name], "entries": list(values[name])} for name in keys},
             **{name: known[name] for name in of_the_fit},
         }
-
-
-def _supplies(method: type[Sampler], task: Task) -> list[dict[str, Any]]:
-    r"""Returns what a method declares that it needs from the task, once for each fit."""
-
-    names = ["reference" if need == "observation" else need for need in method.needs]
-    supply = {name: getattr(task, name, None) for name in names}
-
-    if missing := [name for name, value in supply.items() if value is None]:
-        raise NotApplicable(f"The task has no {' and no '.join(missing)}.")
-    if (reference := supply.pop("reference", None)) is None:
-        return [supply]
-
-    return [{**supply, "observation": observation} for observation in reference.observations]
 
 
 def _task(cell: Cell) -> Task:

@@ -3,19 +3,20 @@ r"""A fitted method before a task, and the draws that the metrics share."""
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from benchmarks.tasks.base import Reference, Task
+from benchmarks.tasks.base import Reference, Task, Units
 from cgmmd.randomness import derive_seed
 from cgmmd.sampler import Sampler
 
-__all__ = ["Exam", "HeldOut", "Trial"]
+__all__ = ["Exam", "HeldOut", "NotApplicable", "Trial", "supplies_of", "training_size"]
 
+N_TRAIN, SMOKE_N_TRAIN = 10_000, 500
 HELD_OUT_PAIRS, SMOKE_SIZE = 2000, 200
-DRAWS_PER_PAIR = 19  # they cut the line into 20 equally likely parts
+DRAWS_PER_PAIR, MORE_DRAWS = 19, 99  # they cut the line into 20 or 100 equally likely parts
 HELD_OUT_IMAGES, SMOKE_IMAGES = 1000, 8
 MANY_DRAWS_IMAGES, MANY_DRAWS_VALUES = 256, 2**21  # larger images are fewer, to fit in memory
 
@@ -58,11 +59,18 @@ class Exam(NamedTuple):
 
 
 class HeldOut(NamedTuple):
-    r"""Pairs and draws in the task's standard units: :math:`(N, d), (N, p), (N, M, p)`."""
+    r"""Pairs and draws in standard units, :math:`(N, d), (N, p), (N, M, p)`, and a bandwidth."""
 
     x: Tensor
     y: Tensor
     draws: Tensor
+    bandwidth: float
+
+    @classmethod
+    def of(cls, x: Tensor, y: Tensor, draws: Tensor, units: Units) -> "HeldOut":
+        of_x, of_y = units.x.to(x.device).encode, units.y.to(x.device).encode
+
+        return cls(of_x(x.flatten(1)), of_y(y.flatten(1)), of_y(draws.flatten(2)), units.bandwidth)
 
 
 @dataclass
@@ -108,20 +116,48 @@ class Trial:
 
     @cached_property
     def many_draws(self) -> Tensor:
-        r"""19 draws at each held-out condition or, of images, at the first few hundred."""
+        r"""19 draws at each held-out condition, or 99 at few. Of images, at a few hundred."""
 
-        x = self.exam.x
+        x, n = self.exam.x, DRAWS_PER_PAIR
 
         if self.task.pixel_range is not None:
             x = x[: min(MANY_DRAWS_IMAGES, MANY_DRAWS_VALUES // self.exam.y[0].numel())]
+        elif len(x) < HELD_OUT_PAIRS and not self.exam.quick and self.exam.y[0].numel() <= 100:
+            n = MORE_DRAWS
 
-        return self.samplers[0].sample(x, DRAWS_PER_PAIR, derive_seed(self.seed, "held out"))
+        return self.samplers[0].sample(x, n, derive_seed(self.seed, "held out"))
 
     @cached_property
     def held_out(self) -> HeldOut:
-        draws, units = self.many_draws, self.task.units
-        x, y = self.exam.x[: len(draws)], self.exam.y[: len(draws)]
+        draws, units = self.many_draws, self.task.units_of(self.seed)
 
-        of_x, of_y = units.x.to(x.device).encode, units.y.to(x.device).encode
+        return HeldOut.of(self.exam.x[: len(draws)], self.exam.y[: len(draws)], draws, units)
 
-        return HeldOut(of_x(x.flatten(1)), of_y(y.flatten(1)), of_y(draws.flatten(2)))
+
+class NotApplicable(ValueError):
+    r"""A method cannot run on a task, through no fault of its own."""
+
+
+def training_size(task: Task, preset: str, asked: int | None) -> int:
+    available = task.available()
+
+    if available and asked and asked > available:
+        raise ValueError(f"The task has {available:,} training pairs, not {asked:,}.")
+
+    default = available or N_TRAIN
+
+    return asked or (min(default, SMOKE_N_TRAIN) if preset == "smoke" else default)
+
+
+def supplies_of(method: type[Sampler], task: Task) -> list[dict[str, Any]]:
+    r"""Returns what a method declares that it needs from the task, once for each fit."""
+
+    names = ["reference" if need == "observation" else need for need in method.needs]
+    supply = {name: getattr(task, name, None) for name in names}
+
+    if missing := [name for name, value in supply.items() if value is None]:
+        raise NotApplicable(f"The task has no {' and no '.join(missing)}.")
+    if (reference := supply.pop("reference", None)) is None:
+        return [supply]
+
+    return [{**supply, "observation": observation} for observation in reference.observations]

@@ -1,10 +1,13 @@
 r"""One-shot conditional sampling, and one interface for every conditional sampler."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from cgmmd.names import lazy_names
+from cgmmd.notices import Notice
 
 __all__ = [
     "CGMMD",
+    "Notice",
     "Options",
     "Sampler",
     "available",
@@ -23,7 +26,6 @@ if TYPE_CHECKING:
     from cgmmd.registry import available, load, make
     from cgmmd.sampler import Sampler
 
-# Names load on first use, so that the command line answers without importing torch.
 _HOMES = {
     "CGMMD": "method",
     "Options": "options",
@@ -33,15 +35,11 @@ _HOMES = {
     "ecmmd_test": "discrepancy",
     "load": "registry",
     "make": "registry",
+    "testing": "",
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name == "testing":
-        return import_module("cgmmd.testing")
-    if name in _HOMES:
-        return getattr(import_module(f"cgmmd.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'cgmmd' has no attribute {name!r}")
+__getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,7 @@
 r"""Checks and conversions for the arrays that users pass."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ __all__ = [
     "as_tensor",
     "check_finite",
     "check_lengths",
-    "column_names",
     "describe_rows",
-    "in_column_order",
+    "has_integers",
+    "is_frame",
 ]
 
 COMPACT = ("uint8", "float16", "torch.uint8", "torch.float16")
@@ -48,25 +49,22 @@ def as_tensor(values: Any, name: str, compact: bool = False) -> Tensor:
     return torch.from_numpy(array)
 
 
-def column_names(values: Any) -> list[str] | None:
-    r"""Returns the names of a data frame's columns."""
+def is_frame(values: Any) -> bool:
+    r"""Tells a data frame or a series, without importing any library of those."""
 
-    return [str(name) for name in values.columns] if hasattr(values, "columns") else None
+    return hasattr(values, "columns") or hasattr(values, "to_frame")
 
 
-def in_column_order(values: Any, names: list[str] | None) -> Any:
-    r"""Returns a data frame, or one row of it, with its columns in the order of `names`."""
+def has_integers(values: Any) -> bool:
+    r"""Tells whether an array, or each column of a data frame, has an integer type."""
 
-    given = column_names(values)
+    types = (
+        getattr(values, "dtypes", [""])
+        if hasattr(values, "columns")
+        else [getattr(values, "dtype", "")]
+    )
 
-    if names is not None and len(names) > 1 and hasattr(values, "to_frame"):
-        given = [str(name) for name in values.index]
-    if names is None or given is None or given == names:
-        return values
-    if sorted(given) != sorted(set(names)):
-        raise ValueError(f"x has the columns {given}, but the sampler was fitted on {names}.")
-
-    return np.asarray(values)[..., [given.index(name) for name in names]]
+    return all(re.match(r"(torch\.)?u?int\d", str(dtype).lower()) for dtype in types)
 
 
 def as_rows(values: Any, name: str, compact: bool = False) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cgmmd.committee import StackedLinear
 from cgmmd.networks import ClosedForm, LeastSquares
 
 __all__ = ["Features", "depends", "fit_warps"]
@@ -28,6 +29,9 @@ class Features(ClosedForm):
     - the guess, which gathers what many columns say linearly;
     - the logarithms of a few learned quadratic forms, which is how a spread shows in a sample.
 
+    In a :mod:`cgmmd.committee`, each of the `members` has its own gates, forms and guess, through
+    which it would otherwise see the rows that it holds out.
+
     Attributes:
         size: The number of features.
         start: The least-squares fit.
@@ -37,7 +41,7 @@ class Features(ClosedForm):
     gates: Tensor
     guess_scale: Tensor
 
-    def __init__(self, x_features: int, y_features: int) -> None:
+    def __init__(self, x_features: int, y_features: int, members: int = 1) -> None:
         super().__init__()
 
         d, self.is_warped = x_features, x_features <= MOST_WARPED
@@ -45,16 +49,28 @@ class Features(ClosedForm):
         self.size = columns + y_features + SPREADS
 
         self.start = LeastSquares(columns, y_features)
-        self.log_gates = nn.Parameter(torch.zeros(columns))
-        self.projections = nn.Linear(d, PROJECTIONS * SPREADS, bias=False)
+        self.log_gates = nn.Parameter(torch.zeros(members * columns))
+        self.members, outputs = members, PROJECTIONS * SPREADS
+
+        if members == 1:
+            self.projections: nn.Module = nn.Linear(d, outputs, bias=False)
+        else:
+            self.projections = StackedLinear(d, outputs, members, bias=False)
+            self.guesses = StackedLinear(columns, y_features, members).requires_grad_(False)
 
         self.register_buffer("warps", torch.ones(4, d))  # the slope and offset inside, then outside
         self.register_buffer("gates", torch.ones(columns))
         self.register_buffer("guess_scale", torch.ones(y_features))
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        columns = self._columns(x)
-        guess, gated = self.start(columns), columns * (self.gates * self.log_gates.exp())
+        columns = self.columns(x)
+
+        if self.members == 1:
+            guess, gated = self.start(columns), columns * (self.gates * self.log_gates.exp())
+        else:
+            gates = self.gates * self.log_gates.view(self.members, 1, -1).exp()
+            guess = self.guesses(columns)
+            gated = (columns.unflatten(0, (self.members, -1)) * gates).flatten(0, 1)
 
         squares = self.projections(gated[:, : x.shape[1]]).square().view(-1, PROJECTIONS, SPREADS)
         spreads = 0.5 * (2 * squares.sum(dim=1) + 1e-3).log()
@@ -69,7 +85,7 @@ class Features(ClosedForm):
         if self.is_warped:
             self.warps.copy_(fit_warps(x))
 
-        columns = self._columns(x)
+        columns = self.columns(x)
         self.start.start_from(columns, y)
 
         if self.is_warped:
@@ -79,6 +95,17 @@ class Features(ClosedForm):
         self.gates.mul_(
             (FULL_COLUMNS * (1 + self.is_warped) / (self.gates == 1).sum()).clamp(max=1)
         )
+
+    def start_members(self, x: Tensor, y: Tensor, rows: Tensor) -> None:
+        r"""Fits each member's guess to its own rows :math:`(E, M)`, after :meth:`start_from`."""
+
+        columns, used = self.columns(x), self.start.weight.any(dim=1)
+        fit = LeastSquares(*self.start.weight.shape).to(x.device)
+
+        for member, own in enumerate(rows):
+            fit.start_from(columns[own] * used, y[own])
+            self.guesses.weight[member] = fit.weight.T * used
+            self.guesses.bias.view(self.members, -1)[member] = fit.bias
 
     def _screen(self, columns: Tensor, y: Tensor) -> None:
         r"""Narrows the gates of idle columns, and drops them from the guess if that improves it."""
@@ -99,7 +126,7 @@ class Features(ClosedForm):
         if fewer.scale.log().sum() <= self.start.scale.log().sum():
             self.start.load_state_dict(fewer.state_dict())
 
-    def _columns(self, x: Tensor) -> Tensor:
+    def columns(self, x: Tensor) -> Tensor:
         if not self.is_warped:
             return x
 

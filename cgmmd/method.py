@@ -1,6 +1,7 @@
 r"""The conditional generator based on the maximum mean discrepancy (CGMMD)."""
 
 import math
+from functools import partial
 from typing import Any, ClassVar, cast
 
 import torch
@@ -17,7 +18,7 @@ from cgmmd.kernels import make_kernel, weighted_sum
 from cgmmd.local_loss import Units, mixture_loss
 from cgmmd.method_options import CGMMDOptions, PaperOptions
 from cgmmd.mixture import MixtureGenerator
-from cgmmd.mixture_sampler import FEW_ROWS, MixtureSampler
+from cgmmd.mixture_sampler import COMMITTEE_ROWS, MixtureSampler
 from cgmmd.networks import MLP, ResidualMLP
 from cgmmd.neural import USUAL_ROWS
 from cgmmd.options import Absent
@@ -66,6 +67,10 @@ class CGMMD(MixtureSampler):
     def is_static(self) -> bool:  # type: ignore[override]
         return isinstance(self.options.generator, str) and self.options.graph != "discrete"
 
+    @property
+    def _can_have_members(self) -> bool:
+        return super()._can_have_members and self._options_over({}).sums_components
+
     def _vector_options(self) -> dict[str, Any]:
         options, o = super()._vector_options(), self._options_over({})
 
@@ -81,7 +86,7 @@ class CGMMD(MixtureSampler):
             options["weight_decay"] *= min(self.y_features / 2.5, 4) ** min(1, self.n_train / 5000)
 
         # Without marginal terms steps are cheap, and thin curves repay a longer, firmer training.
-        if self.y_features <= 2 and self.preset == "cpu" and self.n_train >= FEW_ROWS:
+        if self.y_features <= 2 and self.preset == "cpu" and self.n_train >= COMMITTEE_ROWS:
             options["steps"] = round(1.5 * options["steps"])
             options["weight_decay"] += 1.5 * o.weight_decay * min(1, USUAL_ROWS / self.n_train)
             options["bandwidth"] = 0.2
@@ -90,8 +95,10 @@ class CGMMD(MixtureSampler):
         # AdamW decays biases too, which would keep a stray component from losing its weight.
         return options | ({"weight_decay": 0.0} if o.optimizer == "adamw" else {})
 
-    def _simple_options(self) -> dict[str, Any]:
-        return super()._simple_options() | {"draws": 4}
+    def _simpler_options(self) -> dict[str, Any]:
+        changes = super()._simpler_options()
+
+        return changes | ({"draws": 4} if "components" in changes else {})
 
     def _image_options(self) -> dict[str, Any]:
         options = {
@@ -132,7 +139,7 @@ class CGMMD(MixtureSampler):
             return ConvolutionalGenerator(self.x_shape or (1,), self._standard_bounds, o.width)
         if o.generator == "mixture":
             return MixtureGenerator(
-                d, p, o.width, o.depth, o.components, walls, o.curved, LOGIT_PACE
+                d, p, o.width, o.depth, o.components, walls, o.curved, LOGIT_PACE, o.members
             )
 
         kind = MLP if o.generator == "mlp" else ResidualMLP
@@ -170,9 +177,9 @@ class CGMMD(MixtureSampler):
             units: Units = "local" if o.local_units else "standard"
             marginals = o.marginals * (o.components > 2)  # among fewer, they only add noise
 
-            return Objective(
-                self.network, lambda rows: self._mixture_loss(x[rows], y[rows], units, marginals)
-            )
+            loss_of = partial(self._mixture_loss, units=units, marginals=marginals)
+
+            return Objective(self.network, lambda rows: loss_of(*self._batch(x, y, rows)))
 
         graph = None if o.graph == "self" else self._graph(x)
         kept = self._noise(len(x), o.draws) if o.fixed_noise else None

@@ -1,11 +1,13 @@
 r"""The generator for vectors: a mixture whose components may be long and curved."""
 
 import math
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cgmmd.committee import StackedLinear
 from cgmmd.components import Components, mixed
 from cgmmd.features import Features
 from cgmmd.generators import Generator, soft_exp
@@ -42,6 +44,8 @@ class MixtureGenerator(Generator, ClosedForm):
         walls: The lower and upper walls with shape :math:`(2, p)`, if there are any.
         curved: Whether components can bend, after which they have no density.
         logit_pace: The factor on the logits of :math:`\pi`, which sets how fast they are learned.
+        members: The number of encoders in a :mod:`cgmmd.committee`. Each draw picks one at random.
+            :meth:`mixture` and :meth:`log_prob` then take the rows of each member in turn.
     """
 
     walls: Tensor | None
@@ -60,6 +64,7 @@ class MixtureGenerator(Generator, ClosedForm):
         walls: Tensor | None = None,
         curved: bool = False,
         logit_pace: float = 1.0,
+        members: int = 1,
     ) -> None:
         super().__init__()
 
@@ -67,8 +72,10 @@ class MixtureGenerator(Generator, ClosedForm):
         self.noise_features, self.components, self.logit_pace = p + 2, components, logit_pace
         self.sizes = (components, p, p, related**2, (3 + curved) * p * components)
 
-        self.features = Features(x_features, p)
-        self.encoder = ResidualMLP(self.features.size, sum(self.sizes), width, depth, gated=True)
+        self.features = Features(x_features, p, members)
+        self.members = members
+        linear = nn.Linear if members == 1 else partial(StackedLinear, members=members)
+        self.encoder = ResidualMLP(self.features.size, sum(self.sizes), width, depth, True, linear)
         zeroed(self.encoder)
 
         # Where only the weights shift with x, the guess moves, and the modes must not follow it.
@@ -90,13 +97,16 @@ class MixtureGenerator(Generator, ClosedForm):
 
         with torch.no_grad():
             rows = torch.randperm(len(x), device=x.device)[:PROBED_ROWS]
-            residuals = (y[rows] - self.features(x[rows])[1]).T
-            self._place(torch.linalg.solve_triangular(factor, residuals, upper=False).T)
+            residuals = (y[rows] - self.features.start(self.features.columns(x[rows]))).T
+            residuals = torch.linalg.solve_triangular(factor, residuals, upper=False).T
 
-    def _place(self, residuals: Tensor) -> None:
+            for bias in self.encoder.last.bias.view(self.members, -1):
+                self._place(bias, residuals)
+
+    def _place(self, bias: Tensor, residuals: Tensor) -> None:
         r"""Spreads the components over whitened residuals :math:`(N, p)`, with their variance."""
 
-        p, own = residuals.shape[1], self.encoder.last.bias[-self.sizes[-1] :]
+        p, own = residuals.shape[1], bias[-self.sizes[-1] :]
         offset, log_width, axis, *_ = own.view(-1, p, self.components)
 
         # Gradients cannot carry a component across a gap, so some start on the far residuals.
@@ -114,7 +124,7 @@ class MixtureGenerator(Generator, ClosedForm):
             deviation, offset[:, k] = torch.std_mean(group, dim=0, correction=0)
             log_width[:, k] = deviation.clamp(min=0.3).log()
             log_share = math.log(near * len(group) / len(residuals))
-            self.encoder.last.bias[k] = log_share / self.logit_pace
+            bias[k] = log_share / self.logit_pace
 
     def forward(self, noise: Tensor, x: Tensor) -> Tensor:
         return self._chosen(noise, x)[0]
@@ -146,25 +156,40 @@ class MixtureGenerator(Generator, ClosedForm):
     def _chosen(self, noise: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         r"""Returns the draws, the logits, and the component :math:`(M, B)` of each draw."""
 
-        (logits, own, shared), noise = self._outputs(x), noise.permute(2, 1, 0)
+        rows, noise = len(x), noise.permute(2, 1, 0)
+        logits, own, shared = self._outputs(x if self.members == 1 else x.repeat(self.members, 1))
+
+        if self.members > 1:  # the components of all members make one mixture
+            logits = logits.log_softmax(dim=0).view(-1, rows)
 
         ends = logits.detach().softmax(dim=0).cumsum(dim=0)[:-1, None].clamp(max=1 - 1e-6)
         chosen = (torch.special.ndtr(noise[-1]) - ends).ceil_().sum(dim=0).long()
+        noise = noise[:-1]
 
-        if self.components > 1:
-            places = torch.arange(len(x), device=x.device).add(chosen, alpha=len(x))
-            own = own.flatten(1).index_select(1, places.flatten()).view(-1, *chosen.shape)
+        if len(logits) > 1:
+            places = torch.arange(rows, device=x.device).add(chosen, alpha=rows).flatten()
+            own = own.flatten(1).index_select(1, places).view(-1, *chosen.shape)
+        if self.members > 1:  # and each draw becomes a row, with what its member shares
+            shared = [part.index_select(1, places % (self.members * rows)) for part in shared]
+            own, noise = own.flatten(1)[:, None], noise.flatten(1)[:, None]
 
-        z = self._components(own, *shared).draws(noise[:-1], self.walls)
+        z = self._components(own, *shared).draws(noise, self.walls)
 
-        return z.permute(2, 1, 0), logits, chosen
+        return z.view(-1, *chosen.shape).permute(2, 1, 0), logits, chosen
 
     def _outputs(self, x: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
         (features, guess), last = self.features(x), self.encoder.last
-        outputs = torch.addmm(last.bias[:, None], last.weight, self.encoder.hidden(features).T)
-        logits, *shared, own = outputs.split_with_sizes(self.sizes)
+        hidden = self.encoder.hidden(features)
 
-        return self.logit_pace * logits, own.view(-1, self.components, len(x)), [guess.T, *shared]
+        if self.members == 1:
+            outputs = torch.addmm(last.bias[:, None], last.weight, hidden.T)
+        else:
+            outputs = last(hidden).T.contiguous()
+
+        logits, *shared, own = outputs.split_with_sizes(self.sizes)
+        own = own.view(-1, self.components, len(guess))
+
+        return self.logit_pace * logits, own, [guess.T, *shared]
 
     def _components(
         self, own: Tensor, guess: Tensor, shift: Tensor, log_scale: Tensor, slopes: Tensor

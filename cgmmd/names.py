@@ -1,12 +1,13 @@
 r"""Looking things up by name."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
 from functools import cache
+from importlib import import_module
 from importlib.metadata import EntryPoints, entry_points
 from typing import Any
 
-__all__ = ["PRESETS", "check_name", "load_plugin", "plugins"]
+__all__ = ["PRESETS", "check_name", "lazy_names", "load_plugin", "plugins"]
 
 PRESETS = ("smoke", "cpu", "full")
 
@@ -45,3 +46,23 @@ def load_plugin(group: str, name: str, kind: str) -> Any:
             "The extra `all` of cgmmd has every package that the built-in ones need.",
             name=error.name,
         ) from error
+    except (Exception, SystemExit) as error:
+        reason = f"{type(error).__name__}: {error}"
+        raise ImportError(f"The {kind} {name!r} fails to import: {reason}") from error
+
+
+def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
+    r"""Returns a package's `__getattr__`, which imports each name from its module on first use.
+
+    The command line can then answer without importing torch. A home of `""` marks a module.
+    """
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+
+        module = import_module(f"{package}.{homes[name] or name}")
+
+        return getattr(module, name) if homes[name] else module
+
+    return find

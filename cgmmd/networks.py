@@ -1,5 +1,8 @@
 r"""The layers and networks that all our methods share."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -28,16 +31,23 @@ class ResidualMLP(nn.Module):
         width: The size of :math:`h`.
         depth: The number of blocks.
         gated: Whether :math:`\phi` is SwiGLU, which can multiply features, or SiLU.
+        linear: What makes a linear layer from its numbers of inputs and outputs.
     """
 
     def __init__(
-        self, inputs: int, outputs: int, width: int, depth: int, gated: bool = False
+        self,
+        inputs: int,
+        outputs: int,
+        width: int,
+        depth: int,
+        gated: bool = False,
+        linear: Callable[[int, int], Any] = nn.Linear,
     ) -> None:
         super().__init__()
 
-        self.first = nn.Linear(inputs, width)
-        self.blocks = nn.ModuleList(_Block(width, gated) for _ in range(depth))
-        self.last = nn.Linear(width, outputs)
+        self.first = linear(inputs, width)
+        self.blocks = nn.ModuleList(_Block(width, gated, linear) for _ in range(depth))
+        self.last = linear(width, outputs)
 
     def forward(self, inputs: Tensor, context: Tensor | None = None) -> Tensor:
         r"""
@@ -61,11 +71,11 @@ class ResidualMLP(nn.Module):
 
 
 class _Block(nn.Module):
-    def __init__(self, width: int, gated: bool) -> None:
+    def __init__(self, width: int, gated: bool, linear: Callable[[int, int], Any]) -> None:
         super().__init__()
 
-        self.inner, self.outer = nn.Linear(width, width), nn.Linear(width, width)
-        self.gate = nn.Linear(width, width) if gated else None
+        self.inner, self.outer = linear(width, width), linear(width, width)
+        self.gate = linear(width, width) if gated else None
 
     def forward(self, h: Tensor) -> Tensor:
         normal = F.layer_norm(h, h.shape[-1:])

@@ -53,7 +53,10 @@ class NeuralSampler(Sampler):
         self._optimize([self._objective(x, y)], len(x), held_out)
 
     def _objective(self, x: Rows, y: Rows) -> Objective:
-        return Objective(self.network, lambda rows: self._loss(x[rows], y[rows]))
+        return Objective(self.network, lambda rows: self._loss(*self._batch(x, y, rows)))
+
+    def _batch(self, x: Rows, y: Rows, rows: Tensor) -> tuple[Tensor, Tensor]:
+        return x[rows], y[rows] if self.takes_atoms else self._dithered(y[rows])
 
     def _vector_options(self) -> dict[str, Any]:
         r"""Gives more rows more steps and less decay, and watches few rows more closely."""
@@ -107,7 +110,8 @@ class NeuralSampler(Sampler):
         r"""Runs the loop, by default with the sampler's own validation loss and options."""
 
         def losses(x: Tensor, y: Tensor) -> Tensor:
-            parts = (t.tensor_split(min(len(x), VALIDATION_PARTS)) for t in (x, y))
+            count = min(len(x) // getattr(self.options, "members", 1), VALIDATION_PARTS)
+            parts = (t.tensor_split(count) for t in (x, y))
             return torch.stack(list(map(loss or self._loss, *parts)))
 
         validate = None if held_out is None else partial(losses, *held_out)

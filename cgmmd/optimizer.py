@@ -47,7 +47,8 @@ class SOAP:
         groups: dict[tuple[int, int] | None, list[nn.Parameter]] = defaultdict(list)
 
         for p in self.parameters:
-            groups[(len(p), p[0].numel()) if rotate and p.ndim > 1 else None].append(p)
+            matrix = p[0] if p.ndim == 3 else p  # three axes are a stack of matrices
+            groups[(len(matrix), matrix[0].numel()) if rotate and p.ndim > 1 else None].append(p)
 
         self.stacks = [_Stack(members, shape) for shape, members in groups.items()]
 
@@ -128,7 +129,7 @@ class _Stack:
 
         longest = min(MAX_SIDE, max(SHORT_SIDE, MAX_ASPECT * min(shape or (0,))))
         sides = {side: size for side, size in enumerate(shape or (), 1) if 1 < size <= longest}
-        self.grams = {s: self.weight.new_zeros(len(members), n, n) for s, n in sides.items()}
+        self.grams = {s: self.weight.new_zeros(len(self.weight), n, n) for s, n in sides.items()}
         self.bases = {s: g + torch.eye(g.shape[1]).to(g) for s, g in self.grams.items()}
 
     def refresh(self) -> None:

@@ -78,7 +78,7 @@ def load(
         if header["method"] is None:
             raise ValueError(
                 f"{path} holds a {header['class']}, which is not a registered method. "
-                "Pass its class, as in cgmmd.load(path, cls=...)."
+                "Pass its class, as in cgmmd.load(path, cls=...) or --method FILE.py:CLASS."
             )
         cls = sampler_class(header["method"])
     elif cls.__name__ != header["class"]:

@@ -10,11 +10,6 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from cgmmd.arrays import (
-    as_rows,
-    check_lengths,
-    column_names,
-)
 from cgmmd.checkpoint import Checkpoint
 from cgmmd.devices import clock, in_float32, resolve_device
 from cgmmd.files import digest
@@ -57,6 +52,8 @@ class Sampler(PairUnits, ABC):
         exempt: The quality checks of :mod:`cgmmd.testing` that cannot apply, with reasons.
         draws_with_torch: Whether :meth:`_draw` uses no other random generator, which saves time.
         fits_density: Whether it needs y to have a density, which pixels get from a little noise.
+        takes_atoms: Whether it gets whole targets as they are, and not spread over the unit
+            intervals around them.
         image_limit: The most values in an image that it can take, and why.
         is_static: Whether a training step and a draw have fixed shapes and never wait for the
             device, so that a GPU can replay them as CUDA graphs.
@@ -70,6 +67,7 @@ class Sampler(PairUnits, ABC):
     exempt: ClassVar[Mapping[str, str]] = {}
     draws_with_torch: ClassVar[bool] = False
     fits_density: ClassVar[bool] = False
+    takes_atoms: ClassVar[bool] = False
     image_limit: ClassVar[tuple[int, str] | None] = None
 
     options: Options
@@ -152,25 +150,19 @@ class Sampler(PairUnits, ABC):
 
         Arguments:
             x: The conditions, with shape :math:`(N, *)`, or `None` for a law without any.
+                A data frame may also hold categories, booleans, dates and gaps.
             y: The targets, with shape :math:`(N, *)`. Images have the shape :math:`(N, C, H, W)`.
+                In a data frame or a series, rows with a gap are dropped, with a notice.
             bounds: The support of y as `(low, high)`: numbers, arrays or `None`.
             checkpoint: A file through which a stopped training resumes. It is removed at the end.
             progress: Whether to show progress on the standard error stream.
         """
 
-        given_tensors, y = isinstance(y, Tensor), as_rows(y, "y", compact=True).detach()
-        x_names, x = column_names(x), None if x is None else as_rows(x, "x", compact=True).detach()
-
-        if x is not None:
-            check_lengths(x=x, y=y)
-        if len(y) < 2:
-            raise ValueError("Fitting needs at least 2 rows, but there is only 1.")
-
         before = dict(vars(self))
 
         try:
-            start = clock(self.device)
-            self.x_names, self.progress = x_names, progress
+            x, y = self._as_pairs(x, y)
+            start, self.progress = clock(self.device), progress
 
             with (
                 seeded(derive_seed(self.seed, "fit"), self.device),
@@ -196,14 +188,13 @@ class Sampler(PairUnits, ABC):
                 if self.fits_density and is_image(self.y_shape):
                     y += PIXEL_JITTER * torch.randn_like(y)
 
-                self._train(x, y)
+                self._train(x, y if self.takes_atoms else self._dithered(y))
         except BaseException:
             self.__dict__ = before
             raise
 
         earlier = self.checkpoint.earlier_seconds + self._borrowed_seconds
         self.fit_seconds = clock(self.device) - start + earlier
-        self._fitted_on_tensors = given_tensors
         self.checkpoint.discard()
         self._finish(stream=0)
 
@@ -229,29 +220,11 @@ class Sampler(PairUnits, ABC):
         self._check_fitted("sample")
 
         n = checked(n, Count, "number of draws n")
-        chunk_size = self._chunk(n) if chunk_size is None else checked(chunk_size, Count, "chunk")
-        query = self._query(x)
+        chunk_size = chunk_size if chunk_size is None else checked(chunk_size, Count, "chunk")
+        draws = self._sample(self._query(x), n, seed, chunk_size).view(-1, n, *self.y_shape)
 
-        if seed is None:
-            self._stream += 1
-            seed = derive_seed(self.seed, "stream", self._stream)
-        else:
-            seed = derive_seed(checked(seed, int, "seed"), "sample")
-
-        draws = self.support.bounds.new_empty((len(query), n, self.y_features))
-        rows, columns = max(1, chunk_size // n), min(n, chunk_size)
-        seeding = seeded_torch if self.draws_with_torch else seeded
-
-        with seeding(seed, self.device), in_float32(self.device), torch.no_grad():
-            for i in range(0, len(query), rows):
-                part = self._encode_query(query[i : i + rows])
-
-                for j in range(0, n, columns):
-                    chunk = self._draw_within_walls(part, min(columns, n - j))
-                    draws[i : i + rows, j : j + columns] = self._decode_draws(chunk)
-
-        draws = draws.view(len(query), n, *self.y_shape)
-
+        if self._fitted_on_integers and self.support.whole.all():
+            draws = draws.long()
         if x is None:
             return draws[0] if self._fitted_on_tensors else draws[0].cpu().numpy()
 
@@ -266,6 +239,32 @@ class Sampler(PairUnits, ABC):
             self._build()
 
         save(self, path)
+
+    def _sample(
+        self, query: Tensor, n: int, seed: int | None, chunk_size: int | None = None
+    ) -> Tensor:
+        r"""Returns draws :math:`(B, n, p)` in the user's units, for the result of `_query`."""
+
+        if seed is None:
+            self._stream += 1
+            seed = derive_seed(self.seed, "stream", self._stream)
+        else:
+            seed = derive_seed(checked(seed, int, "seed"), "sample")
+
+        chunk_size = chunk_size or self._chunk(n)
+        draws = self.support.bounds.new_empty((len(query), n, self.y_features))
+        rows, columns = max(1, chunk_size // n), min(n, chunk_size)
+        seeding = seeded_torch if self.draws_with_torch else seeded
+
+        with seeding(seed, self.device), in_float32(self.device), torch.no_grad():
+            for i in range(0, len(query), rows):
+                part = self._encode_query(query[i : i + rows])
+
+                for j in range(0, n, columns):
+                    chunk = self._draw_within_walls(part, min(columns, n - j))
+                    draws[i : i + rows, j : j + columns] = self._decode_draws(chunk)
+
+        return draws
 
     def _options_over(self, defaults: Mapping[str, Any]) -> Any:
         preset = self.presets.get(self.preset, {})

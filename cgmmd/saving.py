@@ -2,7 +2,7 @@ r"""What a model file holds of a sampler."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -33,12 +33,14 @@ def save(sampler: "Sampler", path: str | os.PathLike) -> None:
         "chosen": list(sampler._chosen),
         "objects": [name for name in sampler.options.as_dict() if name not in plain],
         "x_shape": sampler.x_shape,
-        "x_names": sampler.x_names,
+        "x_columns": sampler.x_columns and asdict(sampler.x_columns),
         "x_double": sampler._x_dtype == torch.float64,
         "y_shape": sampler.y_shape,
+        "y_names": sampler.y_names,
         "n_train": sampler.n_train,
         "fit_seconds": sampler.fit_seconds,
         "fitted_on_tensors": sampler._fitted_on_tensors,
+        "fitted_on_integers": sampler._fitted_on_integers,
         "stream": sampler._stream,
     }
     tensors = {f"network.{name}": t for name, t in sampler.network.state_dict().items()}
@@ -71,9 +73,16 @@ def restore(
 
     sampler.x_shape = None if header["x_shape"] is None else tuple(header["x_shape"])
     sampler._x_dtype = torch.float64 if header["x_double"] else torch.float32
-    sampler.x_names, sampler.y_shape = header["x_names"], tuple(header["y_shape"])
+    sampler.y_names, sampler.y_shape = header["y_names"], tuple(header["y_shape"])
     sampler.n_train, sampler.fit_seconds = header["n_train"], header["fit_seconds"]
     sampler._fitted_on_tensors = header["fitted_on_tensors"]
+    sampler._fitted_on_integers, sampler.x_columns = header["fitted_on_integers"], None
+
+    if header["x_columns"]:
+        from cgmmd.tables.columns import Columns  # imports pandas
+
+        sampler.x_columns = Columns.from_dict(header["x_columns"])
+
     sampler.x_scaler, sampler.y_scaler = Scaler(**part("x_scaler.")), Scaler(**part("y_scaler."))
     sampler.support = Support(**part("support."))
 

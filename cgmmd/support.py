@@ -15,6 +15,9 @@ from cgmmd.truncation import TruncatedNormal
 
 __all__ = ["Support"]
 
+COMMON_ROWS, COMMON_SHARE = 5, 0.01
+LARGEST_WHOLE = 2**53  # beyond it, every float is whole
+
 
 @dataclass
 class Support:
@@ -26,13 +29,18 @@ class Support:
     Images have no walls, since some pixel of every draw would pass one. Where their bounds are
     not stated, the least and the largest value are bounds if the pixels pile up on them.
 
+    A target whose values are all whole has no walls either. Its draws are rounded, and its least
+    and largest values are bounds if they are common, as 0 is among counts.
+
     Arguments:
         bounds: All bounds, in the user's units and type.
         walls: The walls, in standard units, and infinite elsewhere.
+        whole: Which targets are whole numbers, with shape :math:`(D,)`.
     """
 
     bounds: Tensor
     walls: Tensor
+    whole: Tensor
 
     @classmethod
     def fit(cls, bounds: Any, y: Tensor, scaler: Scaler) -> Self:
@@ -70,7 +78,25 @@ class Support:
         piled = of_images or torch.stack([_piles_up(y, side) for side in box])
         no_wall = torch.tensor([[-inf], [inf]], device=y.device)
 
-        return cls(box, torch.where(scaler.constant | piled, no_wall, scaler.encode(box)))
+        whole = torch.zeros_like(scaler.constant)
+
+        if not of_images:
+            whole = ((y == y.round()) & (y.abs() < LARGEST_WHOLE)).all(dim=0)
+
+        if whole.any():
+            ends = torch.stack(y.aminmax(dim=0))
+            counts = torch.stack([(y == end).sum(dim=0) for end in ends])
+            is_end = (counts >= max(COMMON_ROWS, COMMON_SHARE * len(y))) & box.isinf()
+            inner = torch.stack((box[0].ceil(), box[1].floor()))
+            box = torch.where(whole, ends.where(is_end, inner), box)
+
+        walls = torch.where(scaler.constant | piled | whole, no_wall, scaler.encode(box))
+
+        return cls(box, walls, whole)
+
+    @cached_property
+    def has_whole(self) -> bool:
+        return bool(self.whole.any())
 
     @cached_property
     def is_bounded(self) -> bool:

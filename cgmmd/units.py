@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cgmmd.arrays import as_tensor, check_finite, in_column_order
+from cgmmd.arrays import as_rows, as_tensor, check_finite, check_lengths, has_integers, is_frame
 from cgmmd.images import Shape, check_layout, is_image
 from cgmmd.scaling import Scaler
 from cgmmd.support import Support
@@ -20,7 +20,8 @@ class PairUnits:
     r"""The part of a sampler that knows the shapes, names, scales and bounds of its pairs."""
 
     device: torch.device
-    x_names: list[str] | None
+    x_columns: Any  # the Columns of a data frame, whose module imports pandas
+    y_names: list[str] | None
 
     @property
     def x_features(self) -> int:
@@ -45,6 +46,33 @@ class PairUnits:
             .nan_to_num(0, inf, -inf)
             .view(2, *self.y_shape)
         )
+
+    def _as_pairs(self, x: Any, y: Any) -> tuple[Tensor | None, Tensor]:
+        r"""Returns checked tensors, and notes what kind of arrays or tables they came from."""
+
+        self._fitted_on_tensors, self._fitted_on_integers = isinstance(y, Tensor), has_integers(y)
+        self.x_columns = self.y_names = None
+
+        if is_frame(x) or is_frame(y):
+            from cgmmd.tables import columns, targets  # these import pandas
+
+            x = columns.as_frame(x) if is_frame(x) else x
+
+            if is_frame(y):
+                x, y = targets.with_targets(x, y)
+                self.y_names = list(columns.as_frame(y).columns)
+            if is_frame(x):
+                self.x_columns = columns.Columns.fit(x)
+                x = self.x_columns.encode(x)
+
+        y = as_rows(y, "y", compact=True).detach()
+
+        if x is not None:
+            check_lengths(x=(x := as_rows(x, "x", compact=True).detach()), y=y)
+        if len(y) < 2:
+            raise ValueError("Fitting needs at least 2 rows, but there is only 1.")
+
+        return x, y
 
     def _learn_units(self, x: Tensor | None, y: Tensor, bounds: Any) -> tuple[Tensor, Tensor]:
         r"""Notes the shapes, scales and bounds, and returns the pairs as matrices."""
@@ -76,7 +104,7 @@ class PairUnits:
         if x is None:
             raise ValueError("This sampler was fitted with conditions, so sample needs x.")
 
-        query = as_tensor(in_column_order(x, self.x_names), "x").detach()
+        query = as_tensor(self.x_columns.encode_query(x) if self.x_columns else x, "x").detach()
         shape = tuple(query.shape)
 
         if self.x_features == 1 and prod(shape[1:]) == 1:
@@ -99,7 +127,22 @@ class PairUnits:
     def _decode_draws(self, draws: Tensor) -> Tensor:
         draws = self.y_scaler.decode(draws)
 
+        if self.support.has_whole:
+            draws = torch.where(self.support.whole, draws.round() + 0.0, draws)  # and not -0.0
+
         return draws.clamp_(*self.support.bounds) if self.support.is_bounded else draws
+
+    def _dithered(self, y: Tensor) -> Tensor:
+        r"""Spreads each whole target afresh over the unit interval that rounds to it."""
+
+        if not self.support.has_whole:
+            return y
+
+        values = self.y_scaler.decode(y).round() + 0.999 * (torch.rand_like(y) - 0.5)
+
+        return torch.where(
+            self.support.whole & ~self.y_scaler.constant, self.y_scaler.encode(values), y
+        )
 
     def _given_x(self, x: Tensor) -> Tensor:
         r"""Returns conditions as a user's function expects them: units, shape, type, the CPU."""

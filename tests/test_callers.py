@@ -21,7 +21,7 @@ def test_columns_are_matched_by_name_also_after_loading(tmp_path):
     assert (sampler.sample(shuffled[:1], 5, seed=0) == expected).all()
     assert (sampler.sample(shuffled.iloc[0], 5, seed=0) == expected).all()
 
-    with pytest.raises(ValueError, match=r"columns \['a', 'b', 'd'\].*\['a', 'b', 'c'\]"):
+    with pytest.raises(ValueError, match=r"columns \['c'\] are missing.*\['a', 'b', 'd'\]"):
         sampler.sample(FRAME.rename(columns={"c": "d"}))
 
 

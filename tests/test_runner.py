@@ -49,7 +49,9 @@ class ToyTask(Task):
     ),
 }
 VECTOR_TASKS = [
-    n for n in sorted(plugins("cgmmd.tasks").names) if not runner.make_task(n).pixel_range
+    name
+    for name in sorted(plugins("cgmmd.tasks").names - {"table"})
+    if not runner.make_task(name).pixel_range
 ]
 TOY = Cell("toy_task", "toy", "smoke", 100)
 HELIX = Cell("helix", "cgmmd", "smoke", 100)

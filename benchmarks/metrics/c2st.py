@@ -18,7 +18,7 @@ from benchmarks.metrics.standardise import standardise
 from benchmarks.trial import Trial
 from cgmmd.randomness import seeded
 
-__all__ = ["c2st", "measure"]
+__all__ = ["c2st", "measure", "paired_c2st"]
 
 STEPS, BATCH, RATE = 4000, 256, 1e-2
 NARROWEST, WIDEST = 32, 128  # between them, a layer has ten units for each target, as in sbibm
@@ -61,9 +61,28 @@ def c2st(reference: Tensor, draws: Tensor, steps: int = STEPS) -> Tensor:
 
     with seeded(0):
         shuffled = map(_shuffle, *standardise(reference, draws))
-        first, second = (_split(torch.stack(side), folds) for side in zip(*shuffled, strict=True))
-        layers = _fit(first[0], second[0], steps)
+        first, second = (torch.stack(side) for side in zip(*shuffled, strict=True))
 
+        return _accuracies(first, second, folds, steps)
+
+
+def paired_c2st(first: Tensor, second: Tensor, steps: int) -> float:
+    r"""Does the same for two sets :math:`(N, D)` whose rows share their conditions.
+
+    The two rows of a condition stay in one fold. Apart, each would teach the wrong label for the
+    other.
+    """
+
+    with seeded(0):
+        order = torch.randperm(len(first)).to(first.device)
+        first, second = standardise(first[None, order], second[None, order])
+
+        return float(_accuracies(first, second, FOLDS, steps))
+
+
+def _accuracies(reference: Tensor, draws: Tensor, folds: int, steps: int) -> Tensor:
+    first, second = _split(reference, folds), _split(draws, folds)
+    layers = _fit(first[0], second[0], steps)
     hits = [(sign * _forward(layers, side[1])[-1] > 0) for sign, side in ((-1, first), (1, second))]
 
     return torch.stack([h.double().view(folds, len(draws), -1).mean((0, 2)) for h in hits]).mean(0)

@@ -11,23 +11,26 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmarks.trial import Trial
+from benchmarks.trial import HeldOut, Trial
 
-__all__ = ["coverage", "measure", "ranks", "spread_ratio"]
+__all__ = ["coverage", "measure", "ranks", "score", "spread_ratio"]
+
+BINS = 20
 
 
 def measure(trial: Trial) -> dict[str, Any]:
-    if not trial.is_amortised:
-        return {}
+    return score(trial.held_out) if trial.is_amortised else {}
 
-    _, y, z = trial.held_out
+
+def score(held_out: HeldOut) -> dict[str, Any]:
+    _, y, z, _ = held_out
     counts = ranks(y, z).flatten().bincount(minlength=z.shape[1] + 1)
 
     return {
         "coverage_50": coverage(counts, 0.5),
         "coverage_90": coverage(counts, 0.9),
         "spread_ratio": spread_ratio(y, z),
-        "rank_counts": counts.tolist(),
+        "rank_counts": [int(part.sum()) for part in counts.tensor_split(BINS)],
     }
 
 
@@ -41,11 +44,12 @@ def ranks(y: Tensor, z: Tensor) -> Tensor:
 
 
 def coverage(counts: Tensor, level: float) -> float:
-    r"""Returns the share of targets between the order statistics that should hold `level`."""
+    r"""Returns the share of ranks in the central `level`. A rank on its edge counts in part."""
 
-    tail = round(len(counts) * (1 - level) / 2)
+    edges = torch.linspace(-0.5, 0.5, len(counts) + 1, dtype=torch.float64, device=counts.device)
+    inside = len(counts) * edges.clamp(-level / 2, level / 2).diff()
 
-    return float(counts[tail:-tail].sum() / counts.sum())
+    return float((counts * inside).sum() / counts.sum())
 
 
 def spread_ratio(y: Tensor, z: Tensor) -> float:

@@ -39,7 +39,7 @@ class Setting(NamedTuple):
     @property
     def file_name(self) -> str:
         variant = self.task_variant and hashlib.sha256(self.task_variant.encode()).hexdigest()[:8]
-        parts = self.task, variant, f"n{self.n_train}", self.preset, f"on-{self.device}"
+        parts = self.task[-60:], variant, f"n{self.n_train}", self.preset, f"on-{self.device}"
 
         return re.sub(r"[^\w-]", "_", "-".join(filter(None, parts)))
 

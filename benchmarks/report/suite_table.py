@@ -12,6 +12,7 @@ from benchmarks.metrics import METRICS
 from benchmarks.report.comparison import Comparison, Estimate, Setting
 from benchmarks.report.tables import escape, format_estimate, notes
 from cgmmd.atomic import replacing
+from cgmmd.tables.spreadsheets import inert
 
 __all__ = ["write_suite_table"]
 
@@ -130,14 +131,13 @@ def _latex(metrics: list[str], blocks: list[Block], remarks: list[str]) -> str:
 
 
 def _csv(metrics: list[str], blocks: list[Block]) -> str:
-    def inert(text: str) -> str:
-        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
     writer = csv.writer(file := io.StringIO(), lineterminator="\n")
     writer.writerow(["source", "setting", "method", *metrics])
 
     for source, setting, lines in blocks:
         for name, estimates in lines:
-            writer.writerow([source, setting, inert(name), *(e and e.mean for e in estimates)])
+            writer.writerow(
+                [source, inert(setting), inert(name), *(e and e.mean for e in estimates)]
+            )
 
     return file.getvalue()

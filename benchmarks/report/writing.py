@@ -14,6 +14,7 @@ from benchmarks.report.suite_table import write_suite_table
 from benchmarks.report.tables import as_markdown, print_comparison
 from benchmarks.store import Record, Store
 from cgmmd.atomic import replacing
+from cgmmd.tables.spreadsheets import inert
 
 __all__ = ["write_report"]
 
@@ -56,8 +57,10 @@ def _write_scores(records: Sequence[Record], path: Path) -> None:
         writer.writeheader()
 
         for record in records:
+            texts = {name: inert(v) for name in COLUMNS if isinstance(v := record.get(name), str)}
+
             for metric, value in record["scores"].items() or [("", "")]:
-                writer.writerow({**record, "metric": metric, "value": value})
+                writer.writerow({**record, **texts, "metric": metric, "value": value})
 
 
 def _write_plots(comparison: Comparison, store: Store, folder: Path) -> Iterator[str]:

@@ -1,21 +1,22 @@
 r"""What a task is, and tasks by name."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
+from importlib import import_module
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
+from benchmarks.plugins import plugin
 from cgmmd.kernels import median_distance
-from cgmmd.names import load_plugin
 from cgmmd.options import Options, options_for
 from cgmmd.randomness import derive_seed, seeded
 from cgmmd.scaling import Scaler
 
-__all__ = ["Reference", "SimulatorTask", "Task", "make_task"]
+__all__ = ["Reference", "SimulatorTask", "Task", "Units", "make_task"]
 
 REFERENCE_DRAWS, UNIT_PAIRS = 10_000, 2000
 
@@ -38,6 +39,13 @@ class Units(NamedTuple):
     x: Scaler
     y: Scaler
     bandwidth: float
+
+    @classmethod
+    def of(cls, x: Tensor, y: Tensor) -> "Units":
+        x, y = x.flatten(1), y.flatten(1)
+        y_scaler = Scaler.fit(y)
+
+        return cls(Scaler.fit(x), y_scaler, median_distance(y_scaler.encode(y[:UNIT_PAIRS])))
 
 
 class Task:
@@ -70,6 +78,35 @@ class Task:
     def __init__(self, **options: Any) -> None:
         self.options = options_for(type(self), options)
 
+    @staticmethod
+    def from_simulator(
+        prior: Any, simulator: Callable[[Tensor], Any], bounds: Any = None
+    ) -> "Task":
+        r"""Returns the task of inferring parameters y from their simulation x.
+
+        A row that raises an error, or holds NaN or an infinity, is dropped, counted and replaced.
+
+        Arguments:
+            prior: A distribution of torch or SciPy, or a function from a count to that many rows.
+            simulator: A map from a tensor :math:`(n, p)` to an array :math:`(n, *)`. The global
+                random generators are seeded for it.
+            bounds: The support of y, as in :meth:`cgmmd.Sampler.fit`.
+        """
+
+        from benchmarks.tasks.simulated import SimulatedTask
+
+        return SimulatedTask(prior, simulator, bounds)
+
+    @staticmethod
+    def from_arrays(x: Any, y: Any, bounds: Any = None) -> "Task":
+        r"""Returns the task of given pairs, which are as in :meth:`cgmmd.Sampler.fit`.
+
+        Each seed holds out a fifth of the distinct rows, up to 2,000.
+        """
+
+        # By name, so that no other task's stored scores depend on the code that reads tables.
+        return import_module("benchmarks.tasks.table").ArrayTask(x, y, bounds)
+
     def _pairs(self, n: int) -> tuple[Tensor, Tensor]:
         r"""Returns independent pairs, with shapes :math:`(n, d)` and :math:`(n, p)`."""
 
@@ -90,10 +127,12 @@ class Task:
     def units(self) -> Units:
         r"""The scales of the held-out metrics, which are the same for every method and seed."""
 
-        x, y = (part.flatten(1) for part in self.pairs(UNIT_PAIRS, split="units"))
-        y_scaler = Scaler.fit(y)
+        return Units.of(*self.pairs(UNIT_PAIRS, split="units"))
 
-        return Units(Scaler.fit(x), y_scaler, median_distance(y_scaler.encode(y)))
+    def units_of(self, seed: int) -> Units:
+        r"""Returns :attr:`units`, unless a task learns them from each seed's training rows."""
+
+        return self.units
 
     @cached_property
     def reference(self) -> Reference | None:
@@ -122,6 +161,13 @@ class SimulatorTask(Task, ABC):
 
 
 def make_task(name: str, /, **options: Any) -> Task:
-    r"""Creates a task that is registered in the entry points of the group `cgmmd.tasks`."""
+    r"""Creates a task of the entry points `cgmmd.tasks` or of a file: a class, or a made task."""
 
-    return load_plugin("cgmmd.tasks", name, "task")(**options)
+    if isinstance(found := plugin("task", name), type) and issubclass(found, Task):
+        return found(**options)
+    if not isinstance(found, Task):
+        raise ValueError(f"The task {name!r} is not a benchmarks.Task, or a subclass of it.")
+    if options:
+        raise ValueError(f"The task {name!r} is already made, and takes no options.")
+
+    return found

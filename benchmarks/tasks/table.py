@@ -1,0 +1,103 @@
+r"""Tasks whose pairs are given: arrays, data frames, or a user's file."""
+
+import os
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from benchmarks.tasks.base import Task, Units
+from benchmarks.tasks.splits import copy_groups, split
+from cgmmd.arrays import as_rows, check_lengths, is_frame
+from cgmmd.tables.columns import Columns, as_frame, typed
+from cgmmd.tables.options import Selection
+from cgmmd.tables.pairs import read_pairs
+from cgmmd.tables.targets import with_targets
+
+__all__ = ["ArrayTask", "TableTask"]
+
+
+class FiniteTask(Task):
+    r"""Each seed holds other rows out, and learns every encoding and scale from the rest."""
+
+    @property
+    def data(self) -> tuple[Any, Tensor]:
+        r"""The conditions, as a tensor or a typed frame, and the targets."""
+
+        raise NotImplementedError
+
+    def available(self, split: str = "train") -> int:
+        return self._sizes[split == "held out"]
+
+    def pairs(self, n: int, seed: int = 0, split: str = "train") -> tuple[Tensor, Tensor]:
+        (x, y), sides = self.data, self._sides(seed)
+        rows = sides[split == "held out"][:n]
+
+        if n > len(rows):
+            raise ValueError(f"{n:,} pairs were asked for, but there are {len(rows):,}.")
+        if isinstance(x, Tensor):
+            return x[rows], y[rows]
+
+        columns = Columns.fit(x.iloc[sides[0]])
+
+        return torch.from_numpy(columns.encode(x.iloc[rows], strict=False)), y[rows]
+
+    def units_of(self, seed: int) -> Units:
+        return Units.of(*self.pairs(self.available(), seed))
+
+    @cached_property
+    def _groups(self) -> np.ndarray:
+        return copy_groups(
+            *(p.flatten(1).numpy() if isinstance(p, Tensor) else p for p in self.data)
+        )
+
+    @cached_property
+    def _sizes(self) -> list[int]:
+        return [len(side) for side in self._sides(0)]
+
+    def _sides(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        return split(self._groups, seed)
+
+
+class ArrayTask(FiniteTask):
+    r"""See :meth:`benchmarks.Task.from_arrays`."""
+
+    def __init__(self, x: Any, y: Any, bounds: Any = None) -> None:
+        super().__init__()
+
+        x = as_frame(x) if is_frame(x) else x
+        x, y = with_targets(x, y) if is_frame(y) else (x, y)
+        y = _with_columns(y, "y")
+        x = typed(x) if is_frame(x) else _with_columns(np.zeros(len(y)) if x is None else x, "x")
+
+        check_lengths(x=x, y=y)
+        self._data, self.bounds = (x, y), bounds
+
+    @property
+    def data(self) -> tuple[Any, Tensor]:
+        return self._data
+
+
+class TableTask(FiniteTask):
+    r"""The rows of a file, as `--data` gives it. Its path may name environment variables."""
+
+    options: Selection
+
+    @cached_property
+    def data(self) -> tuple[Any, Tensor]:  # type: ignore[override]
+        if self.options.path is None:
+            raise FileNotFoundError("The task 'table' needs a file: use --data FILE --target COL.")
+
+        path = os.path.expandvars(self.options.path)
+        x, y, self.bounds = read_pairs(replace(self.options, path=path))
+
+        return x, as_rows(y, "y")
+
+
+def _with_columns(values: Any, name: str) -> Tensor:
+    rows = as_rows(values, name).detach().cpu()
+
+    return rows[:, None] if rows.ndim == 1 else rows

@@ -1,0 +1,1 @@
+r"""Tables: from users' files and data frames to numbers, and from draws to a file."""

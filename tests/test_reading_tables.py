@@ -1,0 +1,213 @@
+"""Files as people save them give the values of a clean one, or an error that names the cause."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cgmmd import Notice
+from cgmmd.tables.columns import Columns, as_frame
+from cgmmd.tables.options import Selection
+from cgmmd.tables.pairs import read_pairs
+from cgmmd.tables.values import as_days, as_numbers
+
+pytestmark = pytest.mark.filterwarnings("ignore::cgmmd.Notice")
+
+CLEAN = """town,day,size,open,price
+Köln,2024-01-13,1234.5,true,1200
+Évry,2024-02-01,-22.25,false,13
+Köln,2024-03-05,,true,14
+Évry,2024-03-06,0.5,true,15000
+"""
+FRAME = pd.DataFrame(
+    {
+        "town": ["Köln", "Évry"] * 2,
+        "day": pd.to_datetime(["2024-01-13", "2024-02-01", "2024-03-05", "2024-03-06"]),
+        "size": [1234.5, -22.25, None, 0.5],
+        "open": [True, False, True, True],
+        "price": [1200, 13, 14, 15000],
+    }
+)
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+DATE = r"(\d{4})-(\d\d)-(\d\d)"
+SAME = {
+    "clean": CLEAN,
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows": GERMAN.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "decomposed": CLEAN.replace("Köln", "Ko\u0308ln", 1),
+    "capitals": CLEAN.replace("Köln", " KÖLN ", 1).replace("true", "TRUE"),
+    "title": "Prices, by town\nExported,2024\n\n" + CLEAN,
+    "group names": "where,when,,what,\n" + CLEAN,
+    "sep line": "sep=;\n" + GERMAN,
+    "padding": ",,,,,,\n" + "".join(f",{line},\n,,,,,,\n" for line in CLEAN.splitlines()),
+    "gap words": CLEAN.replace(",,", ",NA,"),
+    "pipes": CLEAN.replace(",", " | "),
+    "spaces": " " + CLEAN.replace(",,", ",?,").replace(",", "   ").replace("\n", " \n  "),
+    "quoted": "\n".join('"' + line.replace(",", '", "') + '"' for line in CLEAN.splitlines()),
+    "thousands": CLEAN.replace("1234.5", '"1,234.5"').replace("15000", '"15,000"'),
+    "thousands points": GERMAN.replace("1234", "1.234").replace("15000", "15.000"),
+    "thousands spaces": GERMAN.replace("1234", "1\xa0234").replace("-22", "−22"),
+    "day first": re.sub(DATE, r"\3/\2/\1", CLEAN),
+    "month first": re.sub(DATE, r"\2/\3/\1", CLEAN),
+    "dots": re.sub(r"20(\d\d)-(\d\d)-(\d\d)", r"\3.\2.\1", GERMAN),
+    "month names": CLEAN.replace("2024-01-13", "13 Jan 2024"),
+    "totals": CLEAN + "Total,,1212.75,,16227\n",
+    "index": FRAME.to_csv(),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, target="price", name="table.csv", **options):
+        if content is not None:
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_pairs(Selection(path=str(tmp_path / name), target=target, **options))
+
+    return read
+
+
+def assert_clean(pairs):
+    x, y, _ = pairs
+
+    assert x.iloc[:, 0].tolist() == ["köln", "évry"] * 2
+    assert x.iloc[:, 1].tolist() == FRAME.day.tolist()
+    assert np.array_equal(x.iloc[:, 2:], FRAME[["size", "open"]].astype(float), equal_nan=True)
+    assert y.iloc[:, 0].tolist() == FRAME.price.tolist()
+
+
+@pytest.mark.parametrize("target", ["price", " PRICE", "-1"])
+@pytest.mark.parametrize("name", SAME)
+def test_a_file_as_people_save_it(read, name, target):
+    assert_clean(read(SAME[name], target))
+
+
+def test_other_formats(read, tmp_path):
+    FRAME.to_parquet(tmp_path / "table.parquet")
+
+    with pd.ExcelWriter(tmp_path / "table.XLSX", engine="openpyxl") as book:
+        pd.DataFrame(np.ones((9, 9))).to_excel(book, sheet_name="notes")
+        FRAME.to_excel(book, sheet_name="data", index=False, startrow=2, startcol=1)
+
+    assert_clean(read(None, name="table.parquet"))
+    assert_clean(read(None, name="table.XLSX"))
+
+
+def test_arrays(read, tmp_path):
+    np.savez(tmp_path / "pairs.npz", x=np.arange(8).reshape(4, 2), y=[[1], [2], [np.nan], [4]])
+    x, y, _ = read(None, "", "pairs.npz")
+
+    assert (x.to_numpy().tolist(), y.y0.tolist()) == ([[0, 1], [2, 3], [6, 7]], [1, 2, 4])
+
+
+@pytest.mark.parametrize("above", ["", "Prices\n\n", "0,1,2,3,4\n"])
+def test_without_a_header_columns_go_by_position(read, above):
+    assert_clean(read(above + CLEAN.partition("\n")[2], "4"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "option", "expected"),
+    [
+        ("a;price\n1.234;1\n2.500;2", "line 2.*'1.234'.*--decimal", {"decimal": ","}, [1234, 2500]),
+        ('a,price\n"1,234",1\n7,2', "line 2.*--decimal", {"decimal": ","}, [1.234, 7]),
+        (
+            "a,price\n1,1\n2,2\nlost,3",
+            "line 4.*'lost'.*--missing",
+            {"missing": "Lost"},
+            [1, 2, None],
+        ),
+        ("a,price\n1,1\n2,2\n3+,3", r"'3\+'.*--categories", {"categories": "a"}, ["1", "2", "3+"]),
+        ("a,price\n1 kg,1\n2 kg,2", "'1 kg'.*not a plain", {"categories": "a"}, ["1 kg", "2 kg"]),
+        ("a,price\n1,1\ninf,2", "line 3.*'inf'.*--missing", {"missing": "inf"}, [1, None]),
+        ("a,price\n01/02/2024,1", "--dates", {"dates": "dmy"}, [pd.Timestamp(2024, 2, 1)]),
+        ("a,price\n東京,1".encode("euc_kr") + b"\x81A", "--encoding", None, None),
+        ("a,price\nm,$\n1,2\n3,4\n5,6", "line 2.*'\\$'", None, None),
+        ("a,b,price\n1,2,3\n4,5\n6,7,8", "Line 3 has 2 fields", None, None),
+        ("a,b,price\n1,2,3\n4,5,5,6\n6,7,8", "Line 3 has 4 fields", None, None),
+        ("a,price\n1,2,3\n4,5,6\n7,8,9", "Line 2 has 3 fields", None, None),
+        ('a,b,price\n1,"x,3\n4,y,5\n6,z,8', "fields|quote", None, None),
+        ("a,a,price\n1,2,3", "2 columns are named 'a'", None, None),
+        ("a,prise\n1,2", "Did you mean 'prise'", None, None),
+        ("1,2\n3,4", "No header was found.*0 to 1", None, None),
+        ("a,price\n1,cheap\n2,dear", "'price' is a category", None, None),
+        ("a,price\n1,NA\n2,", "None of the 2 rows", None, None),
+        ("a,price\n", "no rows", None, None),
+        ("", "no rows", None, None),
+        ("price" + ",c" * 6000, "6,001 columns.*limit", None, None),
+        (
+            "a,price\n" + "".join(f"c{i % 1001},1\n" for i in range(3003)),
+            "1,001 categories.*limit",
+            None,
+            None,
+        ),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_what_is_unclear_is_named_and_an_option_settles_it(
+    read, content, message, option, expected
+):
+    with pytest.raises(ValueError, match=message):
+        Columns.fit(read(content).x)
+
+    if option:
+        assert [None if pd.isna(v) else v for v in read(content, **option).x.a] == expected
+
+
+@pytest.mark.parametrize("name", ["table.xlsx", "table.parquet", "table.npz"])
+def test_a_damaged_file_is_named(read, name):
+    with pytest.raises(ValueError, match=f"{name} is damaged"):
+        read(CLEAN, name=name)
+
+
+def test_identifiers_and_free_text_are_left_out_but_a_time_index_is_not(read):
+    rows = np.arange(40)
+    notes = ["The nest was never seen full."] * 38 + [
+        "No blood was taken here.",
+        "It got away from us.",
+    ]
+    frame = pd.DataFrame(
+        {"userId": 77 * rows, "name": [f"n{i}x" for i in rows], "note": notes, "year": 1980 + rows}
+    )
+
+    with pytest.warns(Notice) as notices:
+        x = read(frame.assign(price=1.5).to_csv()).x
+
+    assert list(x) == ["year"]
+    assert [str(n.message).split("'")[1] for n in notices] == ["Unnamed: 0", *frame.columns[:3]]
+    assert list(read(None, features="userid,name").x) == ["userId", "name"]
+
+
+def test_bounds_go_by_column(read):
+    assert read(CLEAN, "size,price", bounds="price=0:,-30:2e4").bounds == ([-30, 0], [2e4, np.inf])
+
+    with pytest.raises(ValueError, match=r"'price', line 5, the value '15000.*outside"):
+        read(CLEAN, bounds="0:2000")
+
+
+@given(st.lists(st.floats(-1e15, 1e15), min_size=1), st.sampled_from(["{!r}", "{:,.4f}", "{:e}"]))
+def test_numbers_are_read_as_python_reads_them(values, form):
+    texts = [form.format(value) for value in values]
+    expected = [float(text.replace(",", "")) for text in texts]
+
+    for mark, swap in ((".", {}), (",", str.maketrans(".,", ",."))):
+        column = pd.Series([text.translate(swap) for text in texts])
+        column.attrs["decimal"] = mark
+
+        assert as_numbers(column).tolist() == expected
+
+
+def test_times_with_offsets_are_instants():
+    column = pd.Series(["1970-01-02T06:00:00+06:00", "1970-01-02 12:00", None, "1970/1/3"])
+
+    assert np.array_equal(as_days(column), [1, 1.5, np.nan, 2], equal_nan=True)
+
+
+def test_the_encoding_is_the_one_written_by_hand():
+    frame = as_frame(pd.DataFrame({"gene": ["AA", "Aa", "aa", "Aa"], "dose": [1, None, 3, 9]}))
+    expected = [[1, 0, 0, 1, 0], [0, 1, 0, 3, 1], [0, 0, 1, 3, 0], [0, 1, 0, 9, 0]]
+
+    assert Columns.fit(frame).encode(frame[["dose", "gene"]]).tolist() == expected

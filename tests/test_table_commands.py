@@ -1,0 +1,212 @@
+"""`cgmmd fit`, `cgmmd sample` and `run --data`."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cgmmd
+from benchmarks.cli import main
+from cgmmd.tables import drawing
+
+TABLES = {
+    "abalone.data": "8",
+    "ENB2012_data.xlsx": "Y1,Y2",
+    "penguins-raw.csv": "Body Mass (g)",
+    "penguins.csv": "body_mass_g",
+    "winequality-red.csv": "quality,alcohol",
+    "winequality-white.csv": "quality",
+    "yacht_hydrodynamics.data": "-1",
+}
+
+
+def command(text, *more):
+    return main([*text.split(), *map(str, more)])
+
+
+@pytest.fixture(autouse=True)
+def shops(tmp_path, monkeypatch):
+    """shops.csv, in which visits are 100 more in the port, and cost is 1000 times the size."""
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"shop": rng.choice(["port", "hill"], 200), "size": rng.random(200)})
+    frame["visits"] = 100 * (frame.shop == "port") + rng.poisson(2, 200)
+    frame["cost"] = 1000 * frame["size"] + rng.normal(size=200)
+    frame.to_csv("shops.csv", index=False)
+    Path("new.csv").write_text("extra;SIZE;Shop\nx;0,25;port\ny;0,75;hill\n")
+
+    return frame
+
+
+@pytest.fixture
+def model():
+    assert command("fit shops.csv --target visits,cost --preset smoke --out model") == 0
+
+
+@pytest.mark.usefixtures("model")
+class TestSample:
+    def test_draws_follow_their_rows_in_the_original_units(self):
+        assert command("sample model new.csv -n 500 --seed 3 --out draws.csv") == 0
+
+        draws, query = pd.read_csv("draws.csv"), pd.DataFrame({"shop": ["port", "hill"]})
+        direct = cgmmd.load("model").sample(query.assign(size=[0.25, 0.75]), 500, seed=3)
+        means = draws.groupby("row").mean()
+
+        assert list(draws) == ["row", "draw", "visits", "cost"]
+        assert draws.draw.tolist() == [*range(500)] * 2
+        assert (draws.visits.dtype, draws.visits.min()) == (np.int64, 0)
+        assert means.visits.tolist() == pytest.approx([102, 2], abs=1)
+        assert means.cost.tolist() == pytest.approx([250, 750], abs=2)
+        assert draws.iloc[:, 2:].to_numpy() == pytest.approx(direct.reshape(-1, 2))
+
+    def test_quantiles_are_those_of_the_draws(self):
+        command("sample model new.csv -n 1000 --out draws.csv")
+        command("sample model new.csv --quantiles 0.05,0.5,0.95 --out quantiles.csv")
+        found, draws = pd.read_csv("quantiles.csv"), pd.read_csv("draws.csv").query("row == 1")
+
+        assert found.columns[:3].tolist() == ["row", "visits_q0.05", "visits_q0.5"]
+        assert found.iloc[1, 1:].tolist() == [
+            sorted(draws[name])[i] for name in ("visits", "cost") for i in (49, 499, 949)
+        ]
+
+    @pytest.mark.parametrize("n", [3, 25])
+    def test_blocks_cover_every_draw_once(self, monkeypatch, shops, n):
+        monkeypatch.setattr(drawing, "BLOCK_VALUES", 20)
+        shops[:7].assign(size=0.5).to_csv("new.csv")
+        command("sample model new.csv --out draws.csv -n", n)
+        draws = pd.read_csv("draws.csv")
+
+        assert draws[["row", "draw"]].values.tolist() == [
+            [i, j] for i in range(7) for j in range(n)
+        ]
+        assert draws.cost.is_unique
+        assert ((draws.visits > 50) == (shops.shop[draws.row] == "port").values).all()
+
+    @pytest.mark.parametrize(
+        ("query", "words", "message"),
+        [
+            ("size\n1", "", "['shop'] are missing"),
+            ("size,shop\n1,port\n1,dale", "", "'shop', line 3, the value 'dale' is a category"),
+            ("size,shop\nbig,port", "", "'size', line 2, the value 'big'"),
+            ("size,shop\n1,port", "-n 9999999999", "the limit is"),
+            ("size,shop\n1,port", "-n 10 --quantiles 0.01", "too few"),
+            ("size,shop\n1,port", "--out ./new.csv", "also an input"),
+            ("size,shop\n1,port", "--out model", "also an input"),
+            ("size,shop\n1,port", "--out .", "not a plain file"),
+        ],
+    )
+    def test_a_refusal_changes_no_file(self, tmp_path, capsys, query, words, message):
+        Path("new.csv").write_text(query)
+        Path("draws.csv").write_text("earlier")
+        before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+        assert command(f"sample model new.csv --out draws.csv {words}") == 2
+        assert message in capsys.readouterr().err
+        assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+    def test_a_full_disk_leaves_no_part_of_a_file(self, tmp_path, monkeypatch):
+        def write(table, file, options):
+            file.write(b"0,0,1")
+            raise OSError("No space left on device")
+
+        monkeypatch.setattr(drawing, "write_csv", write)
+
+        assert command("sample model new.csv --out draws.csv") == 2
+        assert {path.name for path in tmp_path.iterdir()} == {"shops.csv", "new.csv", "model"}
+
+
+def test_fit_keeps_its_input_and_counts_dropped_rows(shops, capsys):
+    shops.assign(cost=shops.cost.where(shops.index >= 7)).to_csv("shops.csv", index=False)
+    os.link("shops.csv", "link")
+
+    assert command("fit shops.csv --target cost --out link") == 2
+    assert command("fit shops.csv --target cost --method marginal --out model") == 0
+    assert "note: 7 of 200 rows are dropped" in capsys.readouterr().err
+    assert cgmmd.load("model").n_train == 193
+
+
+def test_without_a_header_a_query_may_have_the_targets_or_not(shops):
+    shops[["cost", "size", "visits"]].to_csv("all.csv", index=False, header=False)
+    shops[["size", "visits"]].to_csv("some.csv", index=False, header=False)
+    command("fit all.csv --target 0 --ignore 2 --preset smoke --out model")
+
+    for name in ("all", "some"):
+        assert command(f"sample model {name}.csv --out draws.csv") == 0
+        assert pd.read_csv("draws.csv")["0"].tolist() == pytest.approx(shops.cost, abs=10)
+
+
+def test_names_stay_text(shops):
+    name = "=1+1|<b>&_$"
+    shops.rename(columns={"cost": name}).to_csv("shops.csv", index=False)
+    command("fit shops.csv --method marginal --out model --target", name)
+    command("sample model shops.csv --out draws.csv")
+    command("run --data shops.csv --methods marginal --preset smoke --target", name)
+
+    assert pd.read_csv("draws.csv").columns[-1] == "'" + name
+    assert r"=1+1\|\<b\>\&\_\$" in Path("reports/local/report.md").read_text(encoding="utf-8")
+
+
+def test_a_changed_file_is_scored_again(shops, capsys):
+    for frame in (shops, shops, shops.assign(cost=shops.cost**2)):
+        frame.to_csv("shops.csv", index=False)
+        assert command("run --data shops.csv --target cost --methods quantile_forest") == 0
+
+    assert ["reused" in line for line in capsys.readouterr().err.splitlines()] == [0, 1, 0]
+
+
+@pytest.mark.usefixtures("real_data")
+@pytest.mark.parametrize("name", TABLES)
+def test_a_real_table_goes_through_all_three_commands(name):
+    path, target = Path(os.environ["CGMMD_DATA"], "tables", name), ("--target", TABLES[name])
+
+    assert command("run --preset smoke --data", path, *target) == 0
+    assert command("fit --preset smoke --out model", path, *target) == 0
+    assert command("sample model --out draws.csv -n 2", path) == 0
+
+    scores = pd.read_csv("results/local/scores.csv").set_index(["metric", "method"]).value
+
+    assert {"energy_score", "coverage_90", "ecmmd", "ecmmd_pvalue", "joint_c2st"} < {
+        *scores.index.levels[0]
+    }
+    assert scores["crps", "quantile_forest"] < scores["crps", "marginal"]
+    assert np.isfinite(pd.read_csv("draws.csv")).all(axis=None)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("real_data")
+@pytest.mark.parametrize("name", [name for name in TABLES if "penguins" not in name])
+def test_cgmmd_is_calibrated_and_as_sharp_as_its_rivals(name):
+    path, target = Path(os.environ["CGMMD_DATA"], "tables", name), TABLES[name]
+    words = "run --seeds 5 --methods cgmmd,engression,quantile_forest --target"
+    command(words, target.removesuffix(",alcohol"), "--data", path)
+    means = pd.read_csv("results/local/scores.csv").groupby(["metric", "method"]).value.mean()
+
+    assert 0.85 <= means["coverage_90", "cgmmd"] <= 0.95
+    assert means["crps", "cgmmd"] < means["crps", "engression"]
+    assert means["crps", "cgmmd"] <= 1.05 * means["crps", "quantile_forest"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="Peak memory has other units elsewhere.")
+def test_memory_follows_the_size_of_the_input_and_not_of_the_output(shops):
+    def megabytes(words):
+        script = "import sys, resource as r, benchmarks.cli as c; assert not c.main(sys.argv[1:]);"
+        script += "print(r.getrusage(r.RUSAGE_SELF).ru_maxrss // 1024)"
+        return int(
+            subprocess.check_output([sys.executable, "-c", script, *words.split()]).split()[-1]
+        )
+
+    def fit(rows):
+        shops.sample(rows, replace=True, random_state=0).to_csv("big.csv", index=False)
+        return megabytes("fit big.csv --target cost --preset smoke --out model")
+
+    base, large = fit(10_000), fit(1_000_000)
+    Path("new.csv").write_text("shop,size,visits\nport,0.5,100")
+    few, many = (megabytes(f"sample model new.csv -n {n} --out o.csv") for n in (2**21, 2**24))
+
+    assert large - base < 15 * os.path.getsize("big.csv") / 2**20
+    assert many - few < 50
