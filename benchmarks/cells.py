@@ -63,7 +63,9 @@ class Cell:
 
         code = hashlib.sha256(json.dumps(self.identity).encode()).hexdigest()[:10]
 
-        return f"{short_name(self.task)}/{short_name(self.method)}-n{self.n_train}-seed{self.seed}-{code}"
+        task, method = short_name(self.task), short_name(self.method)
+
+        return f"{task}/{method}-n{self.n_train}-seed{self.seed}-{code}"
 
     def __str__(self) -> str:
         words = self.method, self.title or self.method_variant, "on", self.task, self.task_variant

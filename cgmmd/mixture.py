@@ -20,6 +20,7 @@ SPREAD = 0.5  # of the first centres, in deviations of the residuals
 SLOPE_PACE = 0.5
 SHARED_RANGE = 3.0  # of the log-scale: a component on an atom must not shrink the others with it
 LEAST_FAR = 3
+LEAST_COVERAGE, WIDENING, MOST_WIDENINGS, RANK_DRAWS, ATOM = 0.78, 1.1, 12, 32, 0.1
 PROBED_ROWS, FAR = 20_000, 1.5  # in deviations beyond the usual length of a whitened residual
 
 
@@ -152,6 +153,27 @@ class MixtureGenerator(Generator, ClosedForm):
         (log_weight, components), y = self.mixture(x), y.T.contiguous()[:, None]
 
         return (log_weight + components.log_prob(y, self.walls)).logsumexp(dim=0)
+
+    @torch.no_grad()
+    def widen(self, x: Tensor, y: Tensor) -> None:
+        r"""Widens each target until the members' 90% intervals hold 78% of their held-out pairs.
+
+        Their disagreement adds about the rest. A target with an atom has no such intervals.
+        """
+
+        has_atom = (y == y.mode(dim=0).values).float().mean(dim=0) > ATOM
+
+        for _ in range(MOST_WIDENINGS):
+            log_weight, components = self.mixture(x)
+            noise = torch.randn(RANK_DRAWS, y.shape[1] + 1, *log_weight.shape, device=x.device)
+            below = (components.draws(noise, self.walls) < y.T[:, None]).float().mean(dim=0)
+            ranks = (below * log_weight.exp()).sum(dim=1)
+            covered = ((ranks - 0.5).abs() < 0.45).float().mean(dim=1)
+
+            if not (is_narrow := (covered < LEAST_COVERAGE) & ~has_atom).any():
+                break
+
+            self.start_scale[is_narrow] *= WIDENING
 
     def _chosen(self, noise: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         r"""Returns the draws, the logits, and the component :math:`(M, B)` of each draw."""

@@ -1,7 +1,7 @@
 r"""What CGMMD and its likelihood-trained sibling share: how a mixture is sized and chosen."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor
 
@@ -81,8 +81,8 @@ class MixtureSampler(NeuralSampler):
         suits = is_usual and is_small and self._can_have_members and o.validation > 0
 
         if self._chosen.get("members", MEMBERS if suits else 1) != 1:
-            options |= {"members": MEMBERS, "batch_size": 32, "tolerance": 0.5}
-            options["components"] = min(options["components"], 12)
+            options |= {"members": MEMBERS, "batch_size": 64, "tolerance": 1.0}
+            options["components"] = min(options["components"], 10)
 
             if self.preset != "smoke":
                 options |= {"steps": round(0.75 * o.steps), "validate_every": 50}
@@ -111,7 +111,7 @@ class MixtureSampler(NeuralSampler):
 
         if o.members > 1 and self.n_train < FEW_ROWS:
             changes = {"weight_decay": max(o.weight_decay, self._firm_decay())}
-            changes["steps"] = -(-2 * o.steps // 3)
+            changes |= {"steps": -(-2 * o.steps // 3), "batch_size": 32}
         if self.y_features > 3 and "components" not in self._chosen:
             decay = changes.get("weight_decay", o.weight_decay) + 3 * min(
                 DECAY_STEP, o.weight_decay
@@ -137,6 +137,10 @@ class MixtureSampler(NeuralSampler):
         self.network = self._started(x, y)
         self._learn(x, y, (x[held], y[held]) if self.options.validation else None)
 
+        if self.options.validation:
+            rows = held.view(parts, members, size).transpose(0, 1).flatten()
+            cast(MixtureGenerator, self.network).widen(x[rows], y[rows])
+
     def _started(self, x: Rows, y: Rows) -> Any:
         network = super()._started(x, y)
 
@@ -156,7 +160,9 @@ class MixtureSampler(NeuralSampler):
         is_free = isinstance(self.network, MixtureGenerator) and self.image_shape is None
         changes = {n: v for n, v in self._simpler_options().items() if n not in self._chosen}
 
-        if not (outcome.overfitted and is_free and changes.keys() & {"components", "weight_decay"}):
+        is_early = "weight_decay" in changes and outcome.progress < 0.5
+
+        if not (outcome.overfitted and is_free and ("components" in changes or is_early)):
             return
 
         first = self.network, self.options

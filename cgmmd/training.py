@@ -76,10 +76,13 @@ class Objective:
 
 
 class Outcome(NamedTuple):
-    r"""The validation losses of the kept weights, and whether later ones were given up."""
+    r"""The validation losses of the kept weights, whether later ones were given up, and the share
+    of the steps that it took to reach the best ones.
+    """
 
     losses: Tensor
     overfitted: bool
+    progress: float = 1.0
 
 
 def train(
@@ -207,7 +210,9 @@ def train(
     losses, kept = state["best" if overfitted else "last"]
     modules.load_state_dict(kept)
 
-    return Outcome(losses, overfitted)
+    best_step = state["step"] - state["idle"] * options.validate_every
+
+    return Outcome(losses, overfitted, best_step / options.steps)
 
 
 class _Stepper:

@@ -56,6 +56,7 @@ SAME = {
     "month first": re.sub(DATE, r"\2/\3/\1", CLEAN),
     "dots": re.sub(r"20(\d\d)-(\d\d)-(\d\d)", r"\3.\2.\1", GERMAN),
     "month names": CLEAN.replace("2024-01-13", "13 Jan 2024"),
+    "wide digits": CLEAN.replace("1200", "\uff11200"),
     "totals": CLEAN + "Total,,1212.75,,16227\n",
     "index": FRAME.to_csv(),
 }

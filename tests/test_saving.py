@@ -1,10 +1,12 @@
 """Model files and checkpoints. The contract suite has the round trip of each method."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
@@ -41,10 +43,24 @@ def test_a_new_process_draws_the_same(tmp_path):
         assert (np.load(tmp_path / f"{name}.npy") == sampler.sample([0.5, 1], 9, 3)).all(), name
 
 
+STORED = Path(__file__).parent / "data"
+TABLE = pd.DataFrame({"shop": ["port", "hill"], "day": "2024-06-01", "rain": [None, 2.0]})
+
+
+@pytest.mark.parametrize(
+    ("name", "query"), [("cgmmd", [-1.0, 0.0, 1.0]), ("table", TABLE), ("forest", TABLE)]
+)
+def test_a_stored_model_of_format_1_gives_its_stored_draws(name, query):
+    """These files were written once, and must never be written again."""
+    expected = json.loads((STORED / "draws-format-1.json").read_text())[name]
+    draws = cgmmd.load(STORED / f"{name}-format-1.safetensors").sample(query, 16, seed=0)
+
+    assert draws == pytest.approx(np.array(expected), rel=1e-4, abs=1e-4)
+
+
 def test_a_stored_model_of_format_1_still_draws_its_law():
     """The file holds a small CGMMD, fitted to y = 2x² + 0.5 noise within (-5, 10)."""
-    sampler = cgmmd.load(Path(__file__).parent / "data" / "cgmmd-format-1.safetensors")
-    draws = sampler.sample([-1.0, 0.0, 1.0], 4000, seed=0)
+    draws = cgmmd.load(STORED / "cgmmd-format-1.safetensors").sample([-1.0, 0.0, 1.0], 4000, seed=0)
 
     assert draws.mean(axis=1) == pytest.approx([2, 0, 2], abs=0.15)
     assert draws.std(axis=1) == pytest.approx([0.5] * 3, abs=0.1)

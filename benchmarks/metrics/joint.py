@@ -42,4 +42,6 @@ def score(held_out: HeldOut, steps: int = STEPS) -> dict[str, float]:
             residual = ((side[1] - center) / (spread + 1e-6)).asinh().clamp(-5, 5)
             side += [residual, residual.abs()]
 
-    return found | {"joint_c2st": paired_c2st(*(torch.cat(s, dim=1) for s in sides), steps)}
+    real, drawn = (torch.cat(side, dim=1) for side in sides)
+
+    return found | {"joint_c2st": paired_c2st(real, drawn, steps)}

@@ -21,7 +21,9 @@ def copy_groups(x: Any, y: Any) -> np.ndarray:
     copies. Keeping them together would hide whole outcomes from training, so each row counts.
     """
 
-    of_x, of_y = (pd.util.hash_pandas_object(pd.DataFrame(p), index=False).values for p in (x, y))
+    of_x, of_y = (
+        pd.util.hash_pandas_object(pd.DataFrame(p), index=False).to_numpy() for p in (x, y)
+    )
 
     def numbered(targets: Any) -> np.ndarray:
         return (

@@ -59,6 +59,11 @@ class Column:
         if kind == "category":
             counts = pd.Series(as_categories(column)).value_counts(sort=False)
             levels = list(counts.index)
+            alike = counts.index.str.lower().str.rstrip(".").duplicated(keep=False)
+
+            if alike.any():
+                notify(f"In column {name!r}, {[*counts.index[alike]]} count as different.")
+
             return cls(name, kind, int(counts.argmax()), "" in levels, levels)
 
         values = as_days(column) if kind == "date" else as_numbers(column)
@@ -249,8 +254,8 @@ def typed(frame: pd.DataFrame) -> pd.DataFrame:
 
     columns: dict[Any, Any] = {}
 
-    for name in frame.columns[frame.columns.duplicated()]:
-        find_column(name, frame.columns)
+    for doubled in frame.columns[frame.columns.duplicated()]:
+        find_column(doubled, frame.columns)
 
     for name, column in frame.items():
         is_chosen = isinstance(column.dtype, pd.CategoricalDtype) or frame.attrs.get("chosen")

@@ -99,8 +99,8 @@ def _bounds(text: str, y: pd.DataFrame) -> tuple[list[float], list[float]]:
         for target in [find_column(name, y.columns)] if name else y.columns:
             box[target] = np.ravel(sides)
 
-    for target, (low, high) in box.items():
-        if (outside := ~y[target].between(low, high).to_numpy()).any():
-            refuse(y[target], outside, f"lies outside the bounds {low:g}:{high:g}.")
+    for column, (low, high) in box.items():
+        if (outside := ~y[column].between(low, high).to_numpy()).any():
+            refuse(y[column], outside, f"lies outside the bounds {low:g}:{high:g}.")
 
     return box.iloc[0].tolist(), box.iloc[1].tolist()

@@ -3,6 +3,7 @@ r"""From a file to a data frame with named columns, whose text is not yet interp
 import os
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -169,7 +170,7 @@ def _header_line(head: pd.DataFrame, wanted: Collection[str]) -> int:
 def _check_lengths(body: pd.DataFrame, names: pd.Series | None) -> None:
     r"""Refuses a line whose values could land in the wrong columns."""
 
-    lengths = body.notna().sum(axis=1)
+    lengths: Any = body.notna().sum(axis=1)
     usual = int(lengths.mode().iloc[0])
     named = usual if names is None else len(np.trim_zeros((names != "").to_numpy(bool), "b"))
     width = max(usual, named)

@@ -223,7 +223,9 @@ def _normal(text: pd.Series) -> pd.Series:
 
 
 def _matches(text: pd.Series, pattern: str) -> np.ndarray:
-    return text.str.fullmatch(f"(?:{pattern})").to_numpy(bool, na_value=False)
+    found = pc.match_substring_regex(pa.array(text, pa.large_string()), f"^(?:{pattern})$")
+
+    return found.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def _days(times: pd.Series) -> np.ndarray:
