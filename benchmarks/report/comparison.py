@@ -155,7 +155,7 @@ def _place(row: Row) -> tuple[int, float, str]:
     if row.method in REFERENCE_ROWS:
         return 1, REFERENCE_ROWS.index(row.method), row.name
 
-    for name in ("c2st", "energy_score"):
+    for name in ("c2st", "crps", "energy_score"):
         if estimate := row.estimate(name):
             return 0, METRICS[name].shortfall(estimate.mean), row.name
 
