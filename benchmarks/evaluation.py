@@ -48,6 +48,11 @@ def evaluate(
         `metric` and `value`.
     """
 
+    if not isinstance(task, str | Task):
+        raise TypeError("task must be a name or a Task, such as Task.from_arrays(x, y).")
+    if not isinstance(method, str | type | Sampler):
+        raise TypeError("method must be one name, one subclass of cgmmd.Sampler, or one sampler.")
+
     names = {"task": _name(task), "method": _name(method)}
     task = make_task(task) if isinstance(task, str) else task
     new = _maker(method, {**task.method_options.get(names["method"], {}), **options})
@@ -98,7 +103,9 @@ def score(x: Any, y: Any, draws: Any) -> pd.DataFrame:
         0.9
     """
 
-    if is_frame(x):
+    if x is None:
+        x = torch.zeros(len(y))
+    elif is_frame(x):
         x = Columns.fit(x := as_frame(x)).encode(x)
 
     x, y, z = (as_rows(*pair).detach().cpu() for pair in ((x, "x"), (y, "y"), (draws, "draws")))

@@ -1,6 +1,7 @@
 r"""The flags of the commands that read a user's table."""
 
 import os
+import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,7 @@ def add_selection_flags(parser: ArgumentParser) -> None:
 
 
 def add_format_flags(parser: ArgumentParser) -> None:
+    parser._negative_number_matcher = re.compile(r"-\.?\d")  # -1:1 is a value, and no flag
     group = parser.add_argument_group("the file's format, where it cannot be told from the file")
 
     for name, (metavar, text) in FORMAT.items():

@@ -29,8 +29,9 @@ class Support:
     Images have no walls, since some pixel of every draw would pass one. Where their bounds are
     not stated, the least and the largest value are bounds if the pixels pile up on them.
 
-    A target whose values are all whole has no walls either. Its draws are rounded, and its least
-    and largest values are bounds if they are common, as 0 is among counts.
+    A target whose values are all whole has no walls either. Its draws are rounded. Where no
+    bounds are stated, it keeps to its least and largest values if those are common, to 0 and 1 if
+    it has no others, and above 0 if it never was negative.
 
     Arguments:
         bounds: All bounds, in the user's units and type.
@@ -57,7 +58,7 @@ class Support:
 
         try:
             low, high = (None, None) if bounds is None else bounds
-            sides = (-inf if low is None else low, inf if high is None else high)
+            sides = _side(low, -inf), _side(high, inf)
             box = torch.stack(
                 [as_tensor(s, "bounds").to(y.device, dtype).expand_as(y[:1]) for s in sides]
             )
@@ -88,6 +89,8 @@ class Support:
             counts = torch.stack([(y == end).sum(dim=0) for end in ends])
             is_end = (counts >= max(COMMON_ROWS, COMMON_SHARE * len(y))) & box.isinf()
             inner = torch.stack((box[0].ceil(), box[1].floor()))
+            inner[0, (ends[0] >= 0) & box[0].isinf()] = 0
+            inner[1, (ends[0] == 0) & (ends[1] == 1) & box[1].isinf()] = 1
             box = torch.where(whole, ends.where(is_end, inner), box)
 
         walls = torch.where(scaler.constant | piled | whole, no_wall, scaler.encode(box))
@@ -130,6 +133,13 @@ class Support:
         r"""Marks the draws to reject, from shape :math:`(*, D)` to :math:`(*)`."""
 
         return ((u < self.walls[0]) | (u > self.walls[1])).any(dim=-1)
+
+
+def _side(side: Any, end: float) -> Any:
+    if isinstance(side, list | tuple):
+        return [_side(part, end) for part in side]
+
+    return end if side is None else side
 
 
 def _piles_up(rows: Tensor, value: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Files as people save them give the values of a clean one, or an error that names the cause."""
 
 import re
+from datetime import time
 
 import numpy as np
 import pandas as pd
@@ -105,7 +106,7 @@ def test_arrays(read, tmp_path):
     assert (x.to_numpy().tolist(), y.y0.tolist()) == ([[0, 1], [2, 3], [6, 7]], [1, 2, 4])
 
 
-@pytest.mark.parametrize("above", ["", "Prices\n\n", "0,1,2,3,4\n"])
+@pytest.mark.parametrize("above", ["", "Prices\n\n", "Prices,,,,\n", "0,1,2,3,4\n"])
 def test_without_a_header_columns_go_by_position(read, above):
     assert_clean(read(above + CLEAN.partition("\n")[2], "4"))
 
@@ -180,6 +181,28 @@ def test_identifiers_and_free_text_are_left_out_but_a_time_index_is_not(read):
     assert list(x) == ["year"]
     assert [str(n.message).split("'")[1] for n in notices] == ["Unnamed: 0", *frame.columns[:3]]
     assert list(read(None, features="userid,name").x) == ["userId", "name"]
+
+
+def test_the_header_that_pandas_gives_an_array_is_one(read):
+    x, y, _ = read(pd.DataFrame([[5, 6, 7], [8, 9, 1]]).to_csv(), "1")
+
+    assert (x.values.tolist(), y.values.tolist()) == ([[5, 7], [8, 1]], [[6], [9]])
+
+
+def test_types_that_parquet_and_pandas_have(read, tmp_path):
+    columns = {"user_id": [[1], [2]], "blob": [b"\xff", b"\xfe"], "at": [time(9), time(9, 30)]}
+    columns |= {"quarter": pd.period_range("1970Q1", periods=2, freq="Q"), "price": [1, 2]}
+    pd.DataFrame(columns, pd.date_range("1970", periods=2)).to_parquet(tmp_path / "t.parquet")
+    x = read(None, name="t.parquet").x
+
+    assert Columns.fit(x).encode(x)[:, :3].tolist() == [[0, 32400, 0], [1, 34200, 90]]
+
+
+def test_numbers_with_text_become_categories_only_aloud(read):
+    with pytest.warns(Notice, match="'a' is taken as categories"):
+        read("a,price\n" + "1st,1\n2nd,2\n" * 3)
+    with pytest.raises(ValueError, match=r"'<0\.5'"):
+        read("a,price\n" + "<0.5,1\n<0.5,2\n0.7,3\n" * 3)
 
 
 def test_bounds_go_by_column(read):

@@ -37,6 +37,21 @@ def test_counts_keep_their_type_and_their_law(tmp_path):
     assert draws.mean(axis=1) == pytest.approx([0.5, 3.5], abs=0.15)
 
 
+def test_rare_ends_hold_for_booleans_and_counts():
+    rows = np.arange(200)
+    sampler = cgmmd.make("gcds", preset="smoke").fit(None, np.c_[rows < 3, np.sqrt(rows) // 2])
+
+    assert sampler.support.bounds.tolist() == [[0, 0], [1, np.inf]]
+    assert sampler.sample(n=5000).min() == 0
+
+
+def test_rows_in_two_orders_are_refused():
+    frame = pd.DataFrame({"a": np.arange(9.0)})
+
+    with pytest.raises(ValueError, match="one index in two orders"):
+        cgmmd.make("marginal").fit(frame, frame.a[::-1])
+
+
 def test_a_gap_that_training_never_had_is_announced():
     frame = pd.DataFrame({"a": np.arange(50.0), "b": ["on", "off"] * 25})
     sampler = cgmmd.make("marginal").fit(frame, frame.a)

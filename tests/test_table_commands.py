@@ -139,6 +139,27 @@ def test_without_a_header_a_query_may_have_the_targets_or_not(shops):
         assert pd.read_csv("draws.csv")["0"].tolist() == pytest.approx(shops.cost, abs=10)
 
 
+@pytest.mark.parametrize(
+    ("table", "words", "query", "expected"),
+    [
+        ("a,y\n1,0\n3,0\n-999.0,9\n", "--missing -999", 'a\n-999\n""\n1\n', [9, 9, 0]),
+        ("a,y\n13/01/2020,0\n15/06/2020,9\n", "", "a\n01/06/2020\n", [9]),
+        ("a,y\n06/01/2020,0\n08/06/2020,9\n", "--dates dmy", "a\n01/06/2020\n", [9]),
+        ("0,1,0.5\n1,1,9.5\n", "", "0,1\n1,1\n", [0.5, 9.5]),
+        ("red,aa,0.5\nblue,bb,9.5\n", "", "blue,bb\n", [9.5]),
+        ("red,1,0.5\nblue,1,9.5\n", "", "blue,\nred,1\n", [9.5, 0.5]),
+        ("1,2,3\n5,0,0.5\n7,0,9.5\n", "--header 1 --bounds -1:10", "1,2\n7,0\n", [9.5]),
+    ],
+)
+def test_a_small_query_is_read_as_the_training_file_was(table, words, query, expected):
+    Path("table.csv").write_text(table + "".join(table.splitlines(keepends=True)[-2:]) * 30)
+    Path("new.csv").write_text(query)
+    command(f"fit table.csv --target -1 --method quantile_forest --out model {words}")
+
+    assert command("sample model new.csv --quantiles 0.5 --out out.csv") == 0
+    assert pd.read_csv("out.csv").iloc[:, 1].tolist() == pytest.approx(expected)
+
+
 def test_names_stay_text(shops):
     name = "=1+1|<b>&_$"
     shops.rename(columns={"cost": name}).to_csv("shops.csv", index=False)

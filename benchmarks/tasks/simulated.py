@@ -38,7 +38,7 @@ class SimulatedTask(Task):
             if tried >= (MOST_TRIES * n if kept else PROBED_ROWS):
                 raise ValueError(f"{tried - kept:,} of {tried:,} simulations failed.")
 
-            found = self._successes(self._from_prior(n - kept))
+            found = self._successes(_from_prior(self.prior, n - kept))
             parts, tried = parts + found, tried + n - kept
             kept += sum(len(y) for _, y in found)
 
@@ -49,15 +49,11 @@ class SimulatedTask(Task):
 
         return torch.cat([x for x, _ in parts]), torch.cat([y for _, y in parts])
 
-    def _from_prior(self, n: int) -> Tensor:
-        if hasattr(self.prior, "rvs"):
-            y = self.prior.rvs(size=n)
-        else:
-            y = self.prior.sample((n,)) if hasattr(self.prior, "sample") else self.prior(n)
+    def _simulated(self, y: Tensor) -> Any:
+        if (x := self.simulator(y.clone())) is None:
+            raise ValueError("It returned None.")
 
-        y = as_tensor(y, "The prior's draws").detach().cpu()
-
-        return y.reshape(n, -1) if y.ndim < 2 else y
+        return x
 
     def _successes(self, y: Tensor) -> list[tuple[Tensor, Tensor]]:
         r"""Simulates all rows at once or, if that raises an error, one at a time."""
@@ -65,11 +61,11 @@ class SimulatedTask(Task):
         results, errors = [], []
 
         try:
-            results.append((self.simulator(y.clone()), y))
+            results.append((self._simulated(y), y))
         except Exception:
             for row in y.split(1):
                 try:
-                    results.append((self.simulator(row.clone()), row))
+                    results.append((self._simulated(row), row))
                 except Exception as error:
                     errors.append(error)
 
@@ -80,6 +76,20 @@ class SimulatedTask(Task):
                     ) from errors[0]
 
         return [_finite(x, rows) for x, rows in results]
+
+
+def _from_prior(prior: Any, n: int) -> Tensor:
+    if isinstance(prior, list | tuple):
+        return torch.cat([_from_prior(part, n) for part in prior], dim=1)
+
+    if hasattr(prior, "rvs"):
+        drawn = prior.rvs(size=n)
+    else:
+        drawn = prior.sample((n,)) if hasattr(prior, "sample") else prior(n)
+
+    y = as_tensor(drawn, "The prior's draws").detach().cpu()
+
+    return y.reshape(n, -1) if y.ndim < 2 else y
 
 
 def _finite(simulated: Any, y: Tensor) -> tuple[Tensor, Tensor]:

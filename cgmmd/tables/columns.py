@@ -13,18 +13,20 @@ from cgmmd.notices import notify
 from cgmmd.tables.options import MOST_CATEGORIES, MOST_COLUMNS, MOST_VALUES
 from cgmmd.tables.values import (
     Kind,
+    are_measures,
     as_categories,
     as_days,
     as_numbers,
+    days_and_order,
     decimal_mark,
     folded,
+    is_nested,
     kind_of,
     refuse,
 )
 
 __all__ = ["Column", "Columns", "as_frame", "find_column", "typed"]
 
-PARSERS: dict[Kind, Any] = {"number": as_numbers, "date": as_days, "category": as_categories}
 DAY = 86_400_000  # milliseconds
 YEAR, WEEK = 365.2425, 7.0
 FEW_VALUES, SENTENCE = 10, 4
@@ -43,6 +45,7 @@ class Column:
         has_gaps: Whether it had gaps in training, so that they have a marker of their own.
         levels: Its categories.
         periods: The cycles in days whose phases a date also gives.
+        habits: The order of its `dates` and its words for `missing`, which hold for queries too.
     """
 
     name: str
@@ -51,10 +54,13 @@ class Column:
     has_gaps: bool
     levels: Sequence[str] = ()
     periods: Sequence[float] = ()
+    habits: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, column: pd.Series) -> Self:
         name, kind = str(column.name), kind_of(column)
+        orders, missing = column.attrs.get("orders", {}), column.attrs.get("missing", [])
+        habits = {"dates": orders.get(name), "missing": missing}
 
         if kind == "category":
             counts = pd.Series(as_categories(column)).value_counts(sort=False)
@@ -64,7 +70,7 @@ class Column:
             if alike.any():
                 notify(f"In column {name!r}, {[*counts.index[alike]]} count as different.")
 
-            return cls(name, kind, int(counts.argmax()), "" in levels, levels)
+            return cls(name, kind, int(counts.argmax()), "" in levels, levels, (), habits)
 
         values = as_days(column) if kind == "date" else as_numbers(column)
         seen, periods = values[~np.isnan(values)], []
@@ -72,14 +78,9 @@ class Column:
         if kind == "date" and len(seen):  # a cycle counts where the data run through it twice
             periods = [p for p in (YEAR, WEEK, 1) if np.ptp(seen) >= 2 * p and np.ptp(seen % p)]
 
-        return cls(
-            name,
-            kind,
-            float(np.median(seen)) if len(seen) else 0.0,
-            len(seen) < len(values),
-            (),
-            periods,
-        )
+        fill = float(np.median(seen)) if len(seen) else 0.0
+
+        return cls(name, kind, fill, len(seen) < len(values), (), periods, habits)
 
     @property
     def width(self) -> int:
@@ -90,6 +91,13 @@ class Column:
 
     def encode(self, column: pd.Series, out: np.ndarray, strict: bool) -> None:
         r"""Writes into zeros with shape `(rows, width)`. Unless `strict`, new values are gaps."""
+
+        column, told = column.copy(deep=False), column.attrs
+        column.attrs = {
+            "decimal": told.get("decimal"),
+            "dates": told.get("dates") or self.habits.get("dates"),
+            "missing": [*told.get("missing", ()), *self.habits.get("missing", ())],
+        }
 
         if self.kind == "category":
             values = as_categories(column)
@@ -253,6 +261,7 @@ def typed(frame: pd.DataFrame) -> pd.DataFrame:
     """
 
     columns: dict[Any, Any] = {}
+    orders = dict(frame.attrs.get("orders", {}))
 
     for doubled in frame.columns[frame.columns.duplicated()]:
         find_column(doubled, frame.columns)
@@ -260,24 +269,35 @@ def typed(frame: pd.DataFrame) -> pd.DataFrame:
     for name, column in frame.items():
         is_chosen = isinstance(column.dtype, pd.CategoricalDtype) or frame.attrs.get("chosen")
 
+        if is_nested(column):
+            notify(f"Column {name!r} is left out: it holds lists, records or bytes.")
+            continue
         if not is_chosen and _is_a_key(column):
             notify(f"Column {name!r} is left out: it looks like an identifier.")
             continue
 
-        kind = kind_of(column)
-        values = pd.Series(PARSERS[kind](column))
+        if (kind := kind_of(column)) == "date":
+            days, order = days_and_order(column)
+            values = pd.Series(pd.to_datetime((days * DAY).round(), unit="ms"))
+            orders.setdefault(name, order)
+        else:
+            values = pd.Series(as_numbers(column) if kind == "number" else as_categories(column))
 
         if not is_chosen and (reason := _reason_to_leave_out(str(name), values)):
             notify(f"Column {name!r} is left out: it {reason}.")
-        else:
-            is_date = kind == "date"
-            columns[name] = pd.to_datetime((values * DAY).round(), unit="ms") if is_date else values
+            continue
+        if kind == "category" and not is_chosen and are_measures(pd.Series(values.cat.categories)):
+            notify(
+                f"Column {name!r} is taken as categories, as its few numbers have text attached."
+            )
+
+        columns[name] = values
 
     if not columns:
         raise ValueError("No column is left to be a condition. --features names some.")
 
     result = pd.DataFrame(columns).set_axis(frame.index)
-    result.attrs = {"chosen": True, "positions": frame.attrs.get("positions")}
+    result.attrs = frame.attrs | {"chosen": True, "orders": orders}
 
     return result
 
@@ -294,7 +314,12 @@ def _reason_to_leave_out(name: str, values: pd.Series) -> str | None:
         if values.isna().all():
             return "is empty"
 
-        is_serial = re.search(SERIAL_NAME, name) and values.is_unique and (values % 1 == 0).all()
+        is_serial = (
+            re.search(SERIAL_NAME, name)
+            and values.dtype == float
+            and values.is_unique
+            and (values % 1 == 0).all()
+        )
         is_dense = is_serial and values.max() - values.min() < 2 * len(values)
 
         return "looks like a row number" if is_dense else None

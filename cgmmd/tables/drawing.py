@@ -14,6 +14,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from cgmmd.atomic import replacing
+from cgmmd.notices import notify
 from cgmmd.randomness import derive_seed
 from cgmmd.sampler import Sampler
 from cgmmd.tables.options import MOST_DRAWS, Format
@@ -31,16 +32,28 @@ def read_query(sampler: Sampler, path: str | os.PathLike, options: Format) -> Te
     r"""Returns the checked conditions in a file, as a matrix."""
 
     columns = sampler.x_columns
-    frame = read_table(path, options, columns.names if columns else ())
+    has_header = columns and not columns.positions
+    frame = read_table(path, options, columns.names if columns else (), has_header)
+    arrays = frame.attrs.pop("targets", None)
 
     if sampler.x_shape is None:
         return sampler._query(None).expand(len(frame), 1)
 
     if columns is None:  # a model of arrays takes the columns in their order
-        matrix = with_numbers(frame.drop(columns=frame.attrs.get("targets", []))).to_numpy()
+        if arrays is None:
+            notify("The model was fitted on arrays, so the file's columns are taken in order.")
+
+        matrix = with_numbers(frame.drop(columns=arrays or [])).to_numpy()
         fits = matrix.shape[1] == sampler.x_features
 
         return sampler._query(matrix.reshape(len(frame), *sampler.x_shape) if fits else matrix)
+
+    if arrays is not None and frame.shape[1] - len(arrays) > len(columns.given) == len(
+        columns.used
+    ):
+        raise ValueError(
+            f"x in {path} is wider than the {len(columns.given)} columns of the model."
+        )
 
     if columns.positions and "positions" in frame.attrs:
         names = [str(i) for i in range(columns.positions)]

@@ -124,4 +124,7 @@ def _tidied(grid: pd.DataFrame) -> pd.DataFrame:
     for _, column in grid.items():
         filled |= (column != "").to_numpy(bool, na_value=False)
 
+    if grid.shape[1] == 1:  # there, a gap is written as "", and an empty line has no field
+        filled = grid[0].notna().to_numpy() & (filled | (grid[0].dtype == TEXT))
+
     return grid if filled.all() else grid[filled]

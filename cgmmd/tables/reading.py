@@ -26,7 +26,10 @@ TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt"}
 
 
 def read_table(
-    path: str | os.PathLike, options: Format, wanted: Collection[str] = ()
+    path: str | os.PathLike,
+    options: Format,
+    wanted: Collection[str] = (),
+    has_header: bool | None = None,
 ) -> pd.DataFrame:
     r"""Reads delimited text, a workbook, Parquet or `.npz`.
 
@@ -37,6 +40,7 @@ def read_table(
         path: The file.
         options: What is known of its format.
         wanted: Names of columns, which show where the header is.
+        has_header: Whether it has one, if a model says so.
     """
 
     path, usual_mark = Path(path).expanduser(), "."
@@ -45,14 +49,16 @@ def read_table(
     try:
         if suffix in PARQUET:
             frame = pd.read_parquet(path)
-            frame = frame.reset_index(drop=not any(frame.index.names)).rename(columns=str)
+            is_data = any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex)
+            is_data &= {*frame.index.names}.isdisjoint(frame.columns)
+            frame = frame.reset_index(drop=not is_data).rename(columns=str)
         elif suffix == ".npz":
             frame = _read_arrays(path)
         elif suffix in WORKBOOKS:
-            frame = _under_header(sheet_grid(path, options, wanted), options, wanted)
+            frame = _under_header(sheet_grid(path, options, wanted), options, wanted, has_header)
         else:
             grid, delimiter = text_grid(path, options)
-            frame = _under_header(grid, options, wanted)
+            frame = _under_header(grid, options, wanted, has_header)
             usual_mark = "" if delimiter == ";" else "."
     except (ArrowException, BadZipFile, CalamineError, EOFError) as error:
         raise ValueError(f"{path} is damaged, or is no {suffix} file: {error}") from None
@@ -62,9 +68,6 @@ def read_table(
 
     check_width(frame.shape[1])
     missing = [word.strip().lower() for word in options.missing.split(",") if word.strip()]
-
-    if numbers := [*pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").dropna()]:
-        frame = frame.mask(frame.isin(numbers))  # such as -999, where a format has types
 
     frame.attrs |= {
         "decimal": options.decimal or decimal_mark(frame, usual_mark or None),
@@ -76,7 +79,7 @@ def read_table(
 
 
 def _read_arrays(path: Path) -> pd.DataFrame:
-    r"""Names the columns `x0`, `x1`, … and `y0`, …, or `x` and `y` where an array is flat."""
+    r"""Names the columns `x0`, `x1`, … and `y0`, …, or `y` if that is flat."""
 
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         if "x" not in archive:
@@ -89,7 +92,7 @@ def _read_arrays(path: Path) -> pd.DataFrame:
 
     parts = {
         name: pd.DataFrame({name: array})
-        if array.ndim == 1
+        if array.ndim == 1 and name == "y"
         else pd.DataFrame(array.reshape(len(array), -1)).add_prefix(name)
         for name, array in arrays.items()
     }
@@ -99,15 +102,18 @@ def _read_arrays(path: Path) -> pd.DataFrame:
     return frame
 
 
-def _under_header(grid: pd.DataFrame, options: Format, wanted: Collection[str]) -> pd.DataFrame:
+def _under_header(
+    grid: pd.DataFrame, options: Format, wanted: Collection[str], has_header: bool | None
+) -> pd.DataFrame:
     if grid.empty:
         return grid
     if options.header and options.header not in grid.index:
         raise ValueError(f"--header is {options.header}, but that line is empty.")
 
     head = grid.iloc[:HEAD_ROWS].astype(TEXT).fillna("")
-    line = _header_line(head, wanted) if options.header is None else options.header
+    line = _header_line(head, wanted, has_header) if options.header is None else options.header
     is_title = ((head != "").sum(axis=1) == 1) & ~looks_numeric(head.max(axis=1).astype(TEXT))
+    is_title &= grid.iloc[:HEAD_ROWS].isna().any(axis=1) | (has_header is None)
     titles = 0 if is_title.all() else int(is_title.to_numpy().argmin())
     body = grid.loc[line + 1 :] if line else grid.iloc[titles:]
 
@@ -115,6 +121,10 @@ def _under_header(grid: pd.DataFrame, options: Format, wanted: Collection[str]) 
         notify(f"The table starts on line {line or body.index[0]}. Lines left out above: {above}.")
     if body.empty:
         return body
+    if not line and options.header is None and has_header is None:
+        notify("No header was found, so columns go by position from 0. --header names its line.")
+    if has_header is not None and (empty := body.index[-1] - body.index[0] + 1 - len(body)):
+        notify(f"{empty:,} empty lines are left out, and `row` does not count them.")
 
     for name, cell in body.iloc[-1].items():
         if folded(cell).rstrip(":") in TOTALS and (body[name] == cell).sum() == 1:
@@ -136,11 +146,18 @@ def _under_header(grid: pd.DataFrame, options: Format, wanted: Collection[str]) 
     return body.mask(body == "").infer_objects() if (body.dtypes == "object").any() else body
 
 
-def _header_line(head: pd.DataFrame, wanted: Collection[str]) -> int:
+def _header_line(head: pd.DataFrame, wanted: Collection[str], has_header: bool | None) -> int:
     r"""Returns the line that has the wanted names, or words above numbers, or else 0."""
 
     def is_position(name: str) -> bool:
-        return name.lstrip("-").isdecimal() and abs(int(name)) <= head.shape[1]
+        return not has_header and name.lstrip("-").isdecimal() and abs(int(name)) <= head.shape[1]
+
+    first = [cell for cell in head.iloc[0] if cell]
+
+    if len(first) > 2 and first == [str(i) for i in range(len(first))]:  # as pandas writes arrays
+        return int(head.index[0])
+    if has_header is False:
+        return 0
 
     filled, names = (head != "").sum(axis=1), {folded(n) for n in wanted if not is_position(n)}
     hits = head.map(folded).isin(names).sum(axis=1)
@@ -153,12 +170,10 @@ def _header_line(head: pd.DataFrame, wanted: Collection[str]) -> int:
     words = cells.index.isin(present(cells).index).reshape(head.shape) & ~numbers
     lower = slice(len(head) // 2, None)
     numeric = numbers[lower].sum(axis=0) > words[lower].sum(axis=0)
-    line, positions = 0, [str(i) for i in range(head.shape[1])]
+    line = 0
 
     # The header is the first of the fullest lines above the first numbers.
     for i, row in enumerate(head.index):
-        if head.shape[1] > 1 and head.loc[row].tolist() == positions and i == 0:
-            return int(row)
         if numbers[i, numeric].sum() > words[i, numeric].sum() and filled[row] > filled.max() / 2:
             break
         if filled[row] > filled.get(line, 0) and (words[i, numeric].any() or not numeric.any()):

@@ -23,6 +23,11 @@ def with_targets(x: Any, y: Any) -> tuple[Any, Any]:
     if x is not None and len(x) != len(frame):
         raise ValueError(f"The lengths do not match: x has {len(x)} rows, y has {len(frame)} rows.")
 
+    index = x.index if isinstance(x, pd.DataFrame) else frame.index
+
+    if not index.equals(frame.index) and index.isin(frame.index).all():
+        raise ValueError("x and y have one index in two orders. Align it, or reset both.")
+
     for name, column in frame.items():
         if (kind := kind_of(column)) != "number" and not _are_numbers(column):
             raise ValueError(f"The target {name!r} is a {kind}, but targets must be numbers.")

@@ -17,11 +17,14 @@ from pandas.api import types
 __all__ = [
     "TEXT",
     "Kind",
+    "are_measures",
     "as_categories",
     "as_days",
     "as_numbers",
+    "days_and_order",
     "decimal_mark",
     "folded",
+    "is_nested",
     "kind_of",
     "looks_numeric",
     "present",
@@ -42,10 +45,12 @@ GROUPS = {".": "[ ',]", ",": "[ '.]"}
 EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # thousands, or three decimals
 MEASURE = r"(?:[^\w\s]{0,3}|[a-z]{3} ) ?[-+]?\d[\d.,' ]*(?:[^\d]{1,10}[23]?)?"  # $12, 3 kg, (4.5)
 
+CLOCK = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
 ISO_DATE = r"\d{4}[-/]\d\d?(?:[-/]\d\d?(?:[t ].*)?)?|\d{4}\.\d\d?\.\d\d?"
 LOCAL_DATE = r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)((?:,? .*)?)"
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 WORDED_DATE = rf"(?:\d\d?[-. ]+{MONTH}|{MONTH}\.? \d\d?)[-,. ]+\d{{2,4}}(?:,? .*)?"
+WORDED_DATE += rf"|{MONTH}[- ]\d{{4}}"
 
 
 def folded(name: Any) -> str:
@@ -59,28 +64,43 @@ def kind_of(column: pd.Series) -> Kind:
 
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "category"
-    if types.is_datetime64_any_dtype(column):
+    if types.is_datetime64_any_dtype(column) or isinstance(column.dtype, pd.PeriodDtype):
         return "date"
     if _is_typed(column):
         return "number"
 
     text = present(column)
     text = _normal(text.iloc[:: 1 + len(text) // PROBED_ROWS])
+    numeric = looks_numeric(text)
 
-    if text.isin(BOOLEANS).all() or looks_numeric(text).mean() >= 0.5:
+    if text.isin(BOOLEANS).all() or (numeric | _matches(text, CLOCK)).mean() >= 0.5:
         return "number"
     if _matches(text, f"{ISO_DATE}|{LOCAL_DATE}|{WORDED_DATE}").mean() >= 0.5:
         return "date"
 
-    are_labels = text.nunique() <= min(FEW_LABELS, len(text) / 2)  # such as 1st, 2nd and 3rd
+    are_labels = text.nunique() <= min(FEW_LABELS, len(text) / 2) and not numeric.any()
 
-    return "number" if _matches(text, MEASURE).mean() >= 0.5 and not are_labels else "category"
+    return "number" if are_measures(text) and not are_labels else "category"
+
+
+def are_measures(text: pd.Series) -> bool:
+    r"""Tells whether most values are numbers with a unit or a sign, or labels such as 2nd."""
+
+    return bool(_matches(text.str.lower(), MEASURE).mean() >= 0.5)
 
 
 def present(column: pd.Series) -> pd.Series:
     r"""Returns the values that are not gaps, as text."""
 
     return _text(column, GAPS + MORE_GAPS).dropna()
+
+
+def is_nested(column: pd.Series) -> bool:
+    r"""Tells whether a column holds lists, records or bytes."""
+
+    first = column.dropna().iloc[:1] if types.is_object_dtype(column) else []
+
+    return any(isinstance(value, bytes) or types.is_list_like(value) for value in first)
 
 
 def looks_numeric(text: pd.Series) -> np.ndarray:
@@ -90,7 +110,8 @@ def looks_numeric(text: pd.Series) -> np.ndarray:
 def decimal_mark(frame: pd.DataFrame, usual: str | None) -> str | None:
     r"""Returns the mark that a table's numbers show, or `usual` if none has a clear one."""
 
-    untyped = frame.iloc[:PROBED_ROWS, [not _is_typed(column) for _, column in frame.items()]]
+    head = frame.iloc[:PROBED_ROWS]
+    untyped = head.loc[:, [not (_is_typed(c) or is_nested(c)) for _, c in head.items()]]
     cells = _normal(pd.Series(untyped.to_numpy().ravel(), dtype=object).astype(TEXT).dropna())
     point, comma = (_matches(cells, pattern) for pattern in NUMBERS.values())
 
@@ -108,6 +129,9 @@ def as_numbers(column: pd.Series) -> np.ndarray:
 
     numbers = column.to_numpy(float, na_value=np.nan) if _is_typed(column) else _parsed(column)
 
+    if codes := column.attrs.get("missing"):  # such as -999, however it is spelt
+        numbers = np.where(np.isin(numbers, pd.to_numeric(codes, errors="coerce")), np.nan, numbers)
+
     if np.isinf(numbers).any():
         refuse(column, np.isinf(numbers), "is infinite. Mend it, or name it with --missing.")
 
@@ -117,8 +141,18 @@ def as_numbers(column: pd.Series) -> np.ndarray:
 def as_days(column: pd.Series) -> np.ndarray:
     r"""Returns the days since 1970 in UTC, with NaN for gaps."""
 
+    return days_and_order(column)[0]
+
+
+def days_and_order(column: pd.Series) -> tuple[np.ndarray, str | None]:
+    r"""Also returns the order of day and month, where that was stated or the dates show it."""
+
+    order = column.attrs.get("dates")
+
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
     if types.is_datetime64_any_dtype(column):
-        return _days(pd.to_datetime(column, utc=True))
+        return _days(pd.to_datetime(column, utc=True)), order
 
     codes, distinct = _text(column, GAPS + MORE_GAPS).factorize()
     text = pd.Series(distinct, dtype=TEXT).str.normalize("NFKC")
@@ -140,21 +174,21 @@ def as_days(column: pd.Series) -> np.ndarray:
         mdy = parsed(
             year + "-" + first.where(first.astype(int) <= 12) + "-" + second + time, "mixed"
         )
-        has_dots = _matches(text[is_local], r"\d+\..*").all()
-        order = column.attrs.get("dates") or ("dmy" if has_dots else None)
+        faults = np.isnan(dmy).sum(), np.isnan(mdy).sum()
 
-        if not order and np.isnan(dmy).sum() == np.isnan(mdy).sum() == 0 and (dmy != mdy).any():
+        if not order and (_matches(text[is_local], r"\d+\..*").all() or any(faults)):
+            order = "dmy" if faults[0] <= faults[1] else "mdy"
+        if not order and (dmy != mdy).any():
             unclear = np.isin(codes, np.flatnonzero(is_local)[dmy != mdy])
             refuse(column, unclear, "may start with the day or the month. Set --dates dmy or mdy.")
 
-        is_dmy = order == "dmy" if order else np.isnan(dmy).sum() <= np.isnan(mdy).sum()
-        days[is_local] = dmy if is_dmy else mdy
+        days[is_local] = mdy if order == "mdy" else dmy
 
     if np.isnan(days).any():
         wrong = np.isin(codes, np.flatnonzero(np.isnan(days)))
-        refuse(column, wrong, "is not a date like the others. Mend it, or --ignore the column.")
+        refuse(column, wrong, "is not a date like the others. Mend it, or use --dates or --ignore.")
 
-    return np.append(days, np.nan)[codes]
+    return np.append(days, np.nan)[codes], order
 
 
 def as_categories(column: pd.Series) -> pd.Categorical:
@@ -186,6 +220,13 @@ def refuse(column: pd.Series, wrong: np.ndarray, reason: str) -> NoReturn:
 
 def _parsed(column: pd.Series) -> np.ndarray:
     text, mark = _text(column, GAPS + MORE_GAPS), column.attrs.get("decimal")
+
+    if (
+        text.iloc[:PROBED_ROWS].str.contains(":").any()
+        and (_matches(text, CLOCK) | text.isna()).all()
+    ):
+        whole = text.where(text.str.count(":") == 2, text + ":00")
+        return pd.to_timedelta(whole).dt.total_seconds().to_numpy(float)
 
     if mark != "." or not (_matches(text, r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?") | text.isna()).all():
         text = _normal(text)
