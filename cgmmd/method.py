@@ -18,7 +18,7 @@ from cgmmd.kernels import make_kernel, weighted_sum
 from cgmmd.local_loss import Units, mixture_loss
 from cgmmd.method_options import CGMMDOptions, PaperOptions
 from cgmmd.mixture import MixtureGenerator
-from cgmmd.mixture_sampler import COMMITTEE_ROWS, MixtureSampler
+from cgmmd.mixture_sampler import FEW_ROWS, MixtureSampler
 from cgmmd.networks import MLP, ResidualMLP
 from cgmmd.neural import USUAL_ROWS
 from cgmmd.options import Absent
@@ -86,7 +86,9 @@ class CGMMD(MixtureSampler):
             options["weight_decay"] *= min(self.y_features / 2.5, 4) ** min(1, self.n_train / 5000)
 
         # Without marginal terms steps are cheap, and thin curves repay a longer, firmer training.
-        if self.y_features <= 2 and self.preset == "cpu" and self.n_train >= COMMITTEE_ROWS:
+        is_single = self._chosen.get("members", options.get("members", 1)) == 1
+
+        if self.y_features <= 2 and self.preset == "cpu" and self.n_train >= FEW_ROWS and is_single:
             options["steps"] = round(1.5 * options["steps"])
             options["weight_decay"] += 1.5 * o.weight_decay * min(1, USUAL_ROWS / self.n_train)
             options["bandwidth"] = 0.2

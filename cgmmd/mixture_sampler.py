@@ -12,7 +12,7 @@ from cgmmd.neural import MAX_VALIDATION_ROWS, USUAL_ROWS, VALIDATION_PARTS, Neur
 from cgmmd.options import Count, NonNegative, Positive
 from cgmmd.training import TrainingOptions, is_level
 
-__all__ = ["COMMITTEE_ROWS", "MixtureOptions", "MixtureSampler"]
+__all__ = ["FEW_ROWS", "MixtureOptions", "MixtureSampler"]
 
 FEW_ROWS, MANY_ROWS = 2000, 50_000
 MEMBERS, COMMITTEE_ROWS, MOST_TARGETS = 8, 5000, 32

@@ -13,6 +13,7 @@ from cgmmd.support import Support
 
 __all__ = ["PairUnits"]
 
+DOMINANT = 0.7  # the share of the rows
 MAX_CONDITION = 1e4  # in standard units, where networks are still far from overflow
 
 
@@ -92,6 +93,11 @@ class PairUnits:
         )
         self.support = Support.fit(bounds, y, self.y_scaler)
 
+        if self.support.has_whole:  # the blurred edge of a dominant value would swamp a rare one
+            some = y.reshape(len(y), -1)
+            is_dominant = (some == some.median(dim=0).values).float().mean(dim=0) > DOMINANT
+            self._dither = torch.where(is_dominant, 0.5, 0.999)
+
         return x.reshape(len(x), -1), y.reshape(len(y), -1)
 
     def _query(self, x: Any) -> Tensor:
@@ -133,12 +139,12 @@ class PairUnits:
         return draws.clamp_(*self.support.bounds) if self.support.is_bounded else draws
 
     def _dithered(self, y: Tensor) -> Tensor:
-        r"""Spreads each whole target afresh over the unit interval that rounds to it."""
+        r"""Spreads each whole target afresh over the interval that rounds to it."""
 
         if not self.support.has_whole:
             return y
 
-        values = self.y_scaler.decode(y).round() + 0.999 * (torch.rand_like(y) - 0.5)
+        values = self.y_scaler.decode(y).round() + self._dither * (torch.rand_like(y) - 0.5)
 
         return torch.where(
             self.support.whole & ~self.y_scaler.constant, self.y_scaler.encode(values), y

@@ -7,7 +7,7 @@ from torch import nn
 
 import cgmmd
 
-SHORT = {"steps": 300, "components": 6, "depth": 2}
+SHORT = {"steps": 300, "components": 6, "depth": 2, "members": 1}
 
 
 class OwnGenerator(nn.Module):
@@ -54,6 +54,16 @@ def test_each_variant_learns(variant):
     )
     spread, mean = torch.std_mean(sampler.sample(torch.tensor([-1.0, 0, 1]), 4000), dim=(1, 2))
 
+    assert mean.tolist() == pytest.approx([2, 0, 2], abs=0.25)
+    assert spread.tolist() == pytest.approx([0.5] * 3, abs=0.15)
+
+
+@pytest.mark.slow
+def test_the_committee_learns_it_at_its_own_budget():
+    sampler = cgmmd.CGMMD().fit(*parabola())
+    spread, mean = torch.std_mean(sampler.sample(torch.tensor([-1.0, 0, 1]), 4000), dim=(1, 2))
+
+    assert sampler.options.members == 8
     assert mean.tolist() == pytest.approx([2, 0, 2], abs=0.25)
     assert spread.tolist() == pytest.approx([0.5] * 3, abs=0.15)
 
@@ -112,10 +122,15 @@ def test_the_mixture_learns_its_weights_by_mmd():
     ],
     ids=["near", "far", "binary", "claims", "beside a curve"],
 )
-def test_a_rare_mode_keeps_its_share(bulk, rare, share, bounds):
+@pytest.mark.parametrize(
+    "options",
+    [{"steps": 600, "members": 1}, pytest.param({}, marks=pytest.mark.slow)],
+    ids=["one network", "committee"],
+)
+def test_a_rare_mode_keeps_its_share(bulk, rare, share, bounds, options):
     x, noise = 4 * torch.rand(4000) - 2, torch.randn(4000)
     y = torch.where(torch.arange(4000) < share * 4000, rare(x, noise), bulk(x, noise))
-    draws = cgmmd.CGMMD(steps=600).fit(x, y, bounds).sample(x, 10)
+    draws = cgmmd.CGMMD(**options).fit(x, y, bounds).sample(x, 10)
     divide = bulk(x, 0 * x).lerp(rare(x, 0 * x), 0.4)
 
     assert (draws > divide[:, None]).float().mean() == pytest.approx(share, rel=0.3)

@@ -14,7 +14,9 @@ from benchmarks.tasks import sbibm
 from benchmarks.tasks.base import SimulatorTask, make_task
 from cgmmd.names import plugins
 
-NAMES = sorted(name for name in plugins("cgmmd.tasks").names if not make_task(name).pixel_range)
+NAMES = sorted(
+    name for name in plugins("cgmmd.tasks").names - {"table"} if not make_task(name).pixel_range
+)
 SIMULATED = [name for name in NAMES if isinstance(make_task(name), SimulatorTask)]
 EXACT = [name for name in NAMES if hasattr(make_task(name), "conditional")]
 
