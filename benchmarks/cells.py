@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 from benchmarks.plugins import GROUPS, Kind, is_in_a_file, short_name
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = ["IDENTITY", "Cell", "cells_of", "parse_settings", "select"]
 
+MOST_CELLS = 100_000
 IDENTITY = (
     "task",
     "task_variant",
@@ -119,13 +121,37 @@ def cells_of(grids: "Sequence[Grid]", first_seed: int, preset: str, device: str)
 
     cells = []
 
+    if (count := sum(map(_size, grids))) > MOST_CELLS:
+        raise ValueError(f"The run has {count:,} cells, and the limit is {MOST_CELLS:,}.")
+
     for g in grids:
-        for task, n, i, method in product(g.tasks, g.n_train or [0], range(g.seeds), g.methods):
-            title = f"{g.title}: {method}" if g.title and g.methods[1:] else g.title
-            options = g.options[task], g.options[method]
-            cells.append(Cell(task, method, preset, n, first_seed + i, device, *options, title))
+        tasks, methods = (
+            [v for n in names for v in _variants(g, n)] for names in (g.tasks, g.methods)
+        )
+
+        for task, n, i, method in product(tasks, g.n_train or [0], range(g.seeds), methods):
+            words = method[0] * bool(g.methods[1:]), _spell(method[1])
+            title = ": ".join(filter(None, (g.title, " ".join(words).strip()))) * bool(g.title)
+            of_task, of_method = (g.options[name] | varied for name, varied in (task, method))
+            fields = task[0], method[0], preset, n, first_seed + i, device
+            cells.append(Cell(*fields, of_task, of_method, title))
 
     return cells
+
+
+def _variants(grid: "Grid", name: str) -> list[tuple[str, dict[str, Any]]]:
+    varied = grid.vary.get(name, {})
+
+    return [(name, dict(zip(varied, values, strict=True))) for values in product(*varied.values())]
+
+
+def _size(grid: "Grid") -> int:
+    tasks, methods = (
+        sum(prod(map(len, grid.vary.get(name, {}).values())) for name in names)
+        for names in (grid.tasks, grid.methods)
+    )
+
+    return tasks * methods * grid.seeds * max(1, len(grid.n_train))
 
 
 def _parse_value(text: str) -> Any:

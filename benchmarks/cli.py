@@ -3,12 +3,19 @@ r"""The installed command `cgmmd`."""
 from argparse import ArgumentParser
 from collections.abc import Sequence
 
-from benchmarks import fit, listing, report, run, sample
+from benchmarks import check, fit, listing, report, run, sample
 from benchmarks.command import run_command
 
 __all__ = ["main"]
 
-COMMANDS = {"run": run, "report": report, "fit": fit, "sample": sample, "list": listing}
+COMMANDS = {
+    "run": run,
+    "report": report,
+    "check": check,
+    "fit": fit,
+    "sample": sample,
+    "list": listing,
+}
 
 
 def main(words: Sequence[str] | None = None) -> int:

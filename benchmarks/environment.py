@@ -10,20 +10,35 @@ from typing import Any
 
 import torch
 
-__all__ = ["describe_environment"]
+from cgmmd.devices import resolve_device
 
-PACKAGES = ("cgmmd", "torch", "numpy", "sbi", "nflows", "diffusers", "engression")
+__all__ = ["describe_environment", "describe_hardware"]
+
+PACKAGES = (
+    "cgmmd",
+    "torch",
+    "numpy",
+    "sbi",
+    "nflows",
+    "diffusers",
+    "engression",
+    "quantile-forest",
+)
 
 
-def describe_environment(device: torch.device) -> dict[str, Any]:
-    hardware = {
+def describe_environment(device: str) -> dict[str, Any]:
+    hardware = describe_hardware(resolve_device(device))
+
+    return {"versions": _versions(), "commit": _commit(), "hardware": hardware}
+
+
+def describe_hardware(device: torch.device) -> dict[str, Any]:
+    return {
         "processor": _processor(),
         "cores": os.cpu_count(),
         "threads": torch.get_num_threads(),
         "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
     }
-
-    return {"versions": _versions(), "commit": _commit(), "hardware": hardware}
 
 
 @cache

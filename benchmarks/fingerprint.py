@@ -9,10 +9,17 @@ from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
+from typing import Any
 
-__all__ = ["fingerprint"]
+__all__ = ["files_beside", "fingerprint"]
 
 OWN_PACKAGES = ("cgmmd", "baselines", "benchmarks")
+DISTRIBUTIONS = {
+    "PIL": "pillow",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "faiss": "faiss-cpu",
+}
 
 
 @cache
@@ -23,8 +30,25 @@ def fingerprint(module: str) -> str:
     their code, less comments and docstrings. Libraries count by their version.
     """
 
+    return hashlib.sha256(repr(sorted(_parts(module)[0].items())).encode()).hexdigest()[:16]
+
+
+def files_beside(module: str) -> list[Path]:
+    r"""Returns a module's file, and those in its folder that it imports and that are its own."""
+
+    own, *others = _parts(module)[1].items()
+    top = (name.partition(".")[0] for name, _ in others)
+    paths = (path for (_, path), name in zip(others, top, strict=True) if name not in OWN_PACKAGES)
+
+    return [own[1], *(path for path in paths if path.is_relative_to(own[1].parent))]
+
+
+def _parts(module: str) -> tuple[dict[str, str], dict[str, Path]]:
+    r"""Returns the code or the version of each module that counts, and the files of the code."""
+
     followed = {*OWN_PACKAGES, module.partition(".")[0]}
     parts: dict[str, str] = {}
+    files: dict[str, Path] = {}
     pending = [module]
 
     while pending:
@@ -36,10 +60,14 @@ def fingerprint(module: str) -> str:
         if package not in followed and (version := _library_version(package)):
             parts[package] = version
         elif (spec := _locate(name)) and spec.origin and spec.origin.endswith(".py"):
-            parts[name], imports = _read(spec.origin, spec.parent or "")
+            files[name] = path = Path(spec.origin)
+            parts[name], imports = _read(path, path.stat().st_mtime_ns, spec.parent or "")
             pending += imports
 
-    return hashlib.sha256(repr(sorted(parts.items())).encode()).hexdigest()[:16]
+            if package not in OWN_PACKAGES:  # importing a module runs its packages too
+                pending += filter(None, [name.rpartition(".")[0]])
+
+    return parts, files
 
 
 @cache
@@ -59,22 +87,33 @@ def _locate(name: str) -> ModuleSpec | None:
 
 
 @cache
-def _read(path: str, package: str) -> tuple[str, list[str]]:
-    r"""Returns a file's code in a normal form, and the names that it imports."""
+def _read(path: Path, modified: int, package: str) -> tuple[str, list[str]]:
+    r"""Returns a hash of a file's code in a normal form, and the names that it imports."""
 
-    tree = ast.parse(Path(path).read_bytes())
+    tree = ast.parse(path.read_bytes())
+    statements = list(_statements(tree))
 
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(
-            node
-        ):
+    for node in statements:
+        is_scope = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
+
+        if is_scope and ast.get_docstring(node):
             node.body = node.body[1:]
 
-    return ast.dump(tree), list(_imports(tree, package))
+    code = hashlib.sha256(ast.unparse(tree).encode()).hexdigest()
+
+    return code, list(_imports(statements, package))
 
 
-def _imports(tree: ast.AST, package: str) -> Iterator[str]:
-    for node in ast.walk(tree):
+def _statements(node: Any) -> Iterator[Any]:
+    yield node
+
+    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for child in getattr(node, block, ()):
+            yield from _statements(child)
+
+
+def _imports(statements: list[ast.AST], package: str) -> Iterator[str]:
+    for node in statements:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -89,4 +128,7 @@ def _library_version(package: str) -> str | None:
     if spec is None or not {"site-packages", "dist-packages"} & set(Path(spec.origin or "").parts):
         return None
 
-    return " ".join(installed.version for installed in metadata.distributions(name=package)) or None
+    found = metadata.distributions(name=DISTRIBUTIONS.get(package, package))
+
+    # The build does not count, so that 2.13.0+cpu and 2.13.0+cu128 can share a table.
+    return next((installed.version.partition("+")[0] for installed in found), None)

@@ -4,6 +4,7 @@ Only what the user types comes through here. A model file can name registered me
 """
 
 import hashlib
+import os
 import sys
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -14,11 +15,28 @@ from cgmmd.names import check_name, load_plugin, plugins
 if TYPE_CHECKING:
     from cgmmd.sampler import Sampler
 
-__all__ = ["GROUPS", "Kind", "is_in_a_file", "method_class", "module_of", "plugin", "short_name"]
+__all__ = [
+    "GROUPS",
+    "SHIPPED",
+    "Kind",
+    "is_in_a_file",
+    "located",
+    "method_class",
+    "module_of",
+    "plugin",
+    "short_name",
+]
 
 Kind = Literal["method", "task"]
 
 GROUPS: dict[Kind, str] = {"method": "cgmmd.samplers", "task": "cgmmd.tasks"}
+SHIPPED: dict[str, Path] = {}  # on a cluster's worker, the copies of the files that the user named
+
+
+def located(name: str) -> Path:
+    r"""Returns the path of a file that the user named, which may use environment variables."""
+
+    return SHIPPED.get(name) or Path(os.path.expandvars(name)).expanduser().absolute()
 
 
 def is_in_a_file(name: str) -> bool:
@@ -61,21 +79,24 @@ def module_of(kind: Kind, name: str) -> str:
         raise ValueError(f"Name the {kind} in the file too, as in {name}:MyClass.")
 
     given = name.rpartition(":")[0]
-    path = Path(given).expanduser().resolve()
+    path = located(given)
 
     # The name keeps a file from hiding a library, and is the same wherever the file is.
     module_name = "cgmmd_plugin_" + hashlib.sha256(given.encode()).hexdigest()[:12]
 
-    if getattr(sys.modules.get(module_name), "__file__", None) != str(path):
-        if not path.is_file():
-            raise FileNotFoundError(f"There is no file {given}, which the {kind} {name!r} names.")
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no file {given}, which the {kind} {name!r} names.")
 
+    version = path, path.stat().st_mtime_ns
+
+    if getattr(sys.modules.get(module_name), "__cgmmd_version__", None) != version:
         spec: Any = spec_from_file_location(module_name, path)
         sys.modules[module_name] = module = module_from_spec(spec)
         sys.path.append(str(path.parent))
 
         try:
-            spec.loader.exec_module(module)
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))  # never stale bytecode
+            vars(module)["__cgmmd_version__"] = version
         except (Exception, SystemExit) as error:
             del sys.modules[module_name]
             raise ImportError(

@@ -2,12 +2,19 @@ r"""Fits and scores methods on tasks, and writes records, tables and plots."""
 
 import sys
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections import Counter
+from contextlib import closing, suppress
+from importlib.util import find_spec
 from pathlib import Path
+from secrets import token_hex
+from threading import TIMEOUT_MAX
 from typing import TYPE_CHECKING
 
-from benchmarks.cells import Cell, cells_of, parse_settings, select
+from benchmarks.cells import cells_of, parse_settings, select
 from benchmarks.command import count, run_command
+from benchmarks.plugins import Kind
+from benchmarks.store import Store
 from benchmarks.table_flags import (
     add_format_flags,
     add_selection_flags,
@@ -17,8 +24,9 @@ from benchmarks.table_flags import (
 from cgmmd.names import PRESETS
 
 if TYPE_CHECKING:
-    from benchmarks.store import Record
     from benchmarks.suites import Suite
+    from benchmarks.sweep.conduct import Workers
+    from benchmarks.sweep.plan import Step
 
 __all__ = ["add_arguments", "execute"]
 
@@ -54,61 +62,93 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--results", type=Path, default="results/local", metavar="DIR", help="default: %(default)s")
     add("--reports", type=Path, default="reports/local", metavar="DIR", help="default: %(default)s")
     add("--force", action="store_true", help="run again what could be reused")
-    add("--retime", action="store_true", help="take the generation times of kept models again")
+    add("--retime", action="store_true", help="time the draws of kept models, on any device")
+    add("--dry-run", action="store_true", help="list what would run, and what would be reused")
+    add("--timeout", type=_seconds, metavar="SECONDS", help="fail a cell that takes longer")
+
+    where = parser.add_mutually_exclusive_group().add_argument
+    where("--jobs", type=_jobs, default=1, metavar="N", help="cells at a time (default: 1)")
+    where("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run the cells on")
+
     add_selection_flags(parser)
     add_format_flags(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    suite = _suite(arguments)
+    a, suite = arguments, _suite(arguments)
 
-    # These take seconds to import, and so come after the checks that need none of them.
-    from tqdm.auto import tqdm
+    if a.dry_run:
+        return _print_plan(_plan(a, suite))
 
     from benchmarks.report.comparison import Setting
     from benchmarks.report.writing import write_report
-    from benchmarks.runner import Runner, checked_cell, forget_tasks, lacks_task
-    from benchmarks.store import Store
-    from cgmmd.devices import resolve_device
 
-    device = str(resolve_device(arguments.device)).removesuffix(":0")
+    with closing(_workers(a)) as workers:
+        since, steps = time.time() * a.force, _plan(a, suite)
 
-    forget_tasks()
-    store, interactive = Store(arguments.results), sys.stderr.isatty()
-    runner = Runner(store, arguments.force, progress=interactive, retime=arguments.retime)
-    cells: dict[str, tuple[Cell, str | None]] = {}
+        from benchmarks.sweep.conduct import conduct
+        from benchmarks.sweep.jobs import Job
 
-    for cell in cells_of(suite.grids, arguments.first_seed, arguments.preset, device):
-        try:
-            cell, obstacle = checked_cell(cell), None
-        except (ImportError, FileNotFoundError) as error:
-            if (arguments.task if lacks_task(cell) else arguments.methods) != "all":
-                raise
+        for folder in (a.results, a.reports):
+            folder.mkdir(parents=True, exist_ok=True)
 
-            obstacle = str(error)
+        settings = {"since": since, "retime": a.retime, "timeout": a.timeout}
+        job = Job(steps[0].cell, a.results, token_hex(8), progress=sys.stderr.isatty(), **settings)
+        records = conduct(steps, workers, job)
 
-        cells[cell.name] = cell, obstacle
-
-    for folder in (arguments.results, arguments.reports):
-        folder.mkdir(parents=True, exist_ok=True)
-
-    store.read_all()  # a damaged record should stop the run now, and not its report
-    records = []
-
-    for cell, obstacle in (bar := tqdm(cells.values(), leave=False, disable=not interactive)):
-        bar.set_description(str(cell))
-        start = time.perf_counter()
-        record, reused = runner.skip(cell, obstacle) if obstacle else runner.run(cell)
-        tqdm.write(f"{cell}: {_outcome(record, reused, time.perf_counter() - start)}", sys.stderr)
-        records.append(record)
+    store = Store(a.results)
 
     if suite.table:
-        settings = list(dict.fromkeys(map(Setting.of, records)))
-        store.write_table({**suite.table.model_dump(), "settings": settings})
+        shown = list(dict.fromkeys(map(Setting.of, records)))
+        store.write_table({**suite.table.model_dump(), "settings": shown})
 
-    write_report(store, arguments.reports, records)
+    write_report(store, a.reports, records)
 
     return int(any(record["status"] == "failed" for record in records))
+
+
+def _plan(arguments: Namespace, suite: "Suite") -> "list[Step]":
+    # These take seconds to import, and so come after the checks that need none of them.
+    from benchmarks.sweep.plan import plan
+    from cgmmd.devices import resolve_device
+
+    a, device = arguments, arguments.device
+
+    if not (a.scheduler and device == "cuda"):  # the GPUs of a cluster cannot be seen from here
+        device = str(resolve_device(device)).removesuffix(":0")
+
+    cells = cells_of(suite.grids, a.first_seed, a.preset, device)
+    asked: dict[Kind, str] = {"task": a.task, "method": a.methods}
+    lenient = [kind for kind, names in asked.items() if "all" in (names or "").split(",")]
+
+    return plan(cells, Store(a.results), a.force, a.retime, lenient)
+
+
+def _print_plan(steps: "list[Step]") -> int:
+    for cell, action, detail, _ in steps:
+        print(f"{action:<8} {cell}{f' ({detail})' if detail else ''}")
+
+    counts = Counter(step.action for step in steps)
+    print(f"{len(steps)} cells:", ", ".join(f"{name} {n}" for name, n in counts.items()))
+
+    return 0
+
+
+def _workers(arguments: Namespace) -> "Workers":
+    from benchmarks.sweep.local import Local
+
+    if arguments.scheduler is None:
+        if arguments.jobs == 0 and arguments.timeout:
+            raise ValueError("--timeout needs a worker process, which --jobs 0 does without.")
+
+        return Local(arguments.jobs, arguments.force or not arguments.results.exists())
+
+    if find_spec("distributed") is None:
+        raise ImportError("--scheduler needs Dask, which the extra `dask` of cgmmd installs.")
+
+    from benchmarks.sweep.cluster import Cluster
+
+    return Cluster(arguments.scheduler)
 
 
 def _suite(arguments: Namespace) -> "Suite":
@@ -140,15 +180,24 @@ def _suite(arguments: Namespace) -> "Suite":
 
     for grid in suite.grids:
         grid.options = {name: grid.options.get(name, {}) | options[name] for name in owners}
+        grid.vary = {
+            name: {option: v for option, v in varied.items() if option not in options.get(name, ())}
+            for name, varied in grid.vary.items()
+        }
 
     return suite
 
 
-def _outcome(record: "Record", reused: bool, seconds: float) -> str:
-    if record["status"] != "ok":
-        return f"{record['status']}. {record['reason']}"
+def _jobs(text: str) -> int:
+    return 0 if text == "0" else count(text)
 
-    return "reused" if reused else f"done in {seconds:.1f} s"
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < TIMEOUT_MAX:
+            return float(text)
+
+    raise ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
 
 
 def _counts(text: str) -> list[int]:

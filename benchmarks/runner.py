@@ -1,129 +1,103 @@
 r"""Running one cell: reuse what still holds, fit or load, measure, record."""
 
-import json
+import errno
 import math
+import sys
+import traceback
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache, lru_cache
 from importlib import import_module
-
-from torch import Tensor
 
 from benchmarks.cells import Cell
 from benchmarks.environment import describe_environment
-from benchmarks.fingerprint import fingerprint
+from benchmarks.keys import Keys, data_of, sources_of, task_of
 from benchmarks.metrics import MODULES
-from benchmarks.models import Models, model_key, model_sources, options_of
-from benchmarks.plugins import method_class
+from benchmarks.models import Models
 from benchmarks.store import Record, Store
-from benchmarks.tasks.base import Task, make_task
-from benchmarks.trial import Exam, NotApplicable, Trial, supplies_of, training_size
-from cgmmd.devices import resolve_device
+from benchmarks.trial import NotApplicable, Trial
 from cgmmd.files import digest
 from cgmmd.images import OutOfReach
-from cgmmd.options import is_plain, options_for
+from cgmmd.options import Options, is_plain
 
-__all__ = ["Runner", "checked_cell", "lacks_task"]
-
-
-def checked_cell(cell: Cell) -> Cell:
-    r"""Checks a cell's options and data before any training, and spells the options one way."""
-
-    task, method = _task(cell), method_class(cell.method)
-    options = options_for(method, {**method.presets.get(cell.preset, {}), **options_of(cell, task)})
-    _ = task.reference
-
-    return replace(
-        cell,
-        n_train=training_size(task, cell.preset, cell.n_train),
-        task_options={name: getattr(task.options, name) for name in cell.task_options},
-        method_options={name: getattr(options, name) for name in cell.method_options},
-    )
-
-
-def forget_tasks() -> None:
-    r"""Lets a later run in this process see the files that have changed."""
-
-    _cached_task.cache_clear()
-
-
-def lacks_task(cell: Cell) -> bool:
-    r"""Tells whether a cell's task cannot be imported here, or cannot find its data."""
-
-    try:
-        _ = _task(cell).reference, _task(cell).available()
-    except (ImportError, FileNotFoundError):
-        return True
-
-    return False
+__all__ = ["Runner"]
 
 
 class Runner:
-    r"""Runs cells into a store.
-
-    A score is reused while its key holds: a hash of the model's key, the held-out data and the
-    metric's source.
+    r"""Runs cells into a store, in this process.
 
     Arguments:
         store: Where records and models are kept.
-        force: Whether to fit and measure again what could be reused.
+        since: The time before which records and models do not count, and are made again.
         progress: Whether to show the progress of training.
         modules: The modules of metrics to measure.
-        retime: Whether to take the generation times of kept models again.
+        retime: Whether to take the generation times of kept models again, on any device.
+        under_load: Whether other cells run at the same time.
     """
 
     def __init__(
         self,
         store: Store,
-        force: bool = False,
+        since: float = 0,
         progress: bool = False,
         modules: Sequence[str] = MODULES,
         retime: bool = False,
+        under_load: bool = False,
     ) -> None:
-        self.store, self.force, self.modules, self.retime = store, force, modules, retime
-        self.models = Models(store, force, progress)
+        self.store, self.since, self.modules, self.retime = store, since, modules, retime
+        self.models = Models(store, since, under_load, progress)
 
-    def run(self, cell: Cell) -> tuple[Record, bool]:
-        r"""Returns the cell's record, and whether it was reused whole."""
+    def run(self, cell: Cell, timed: bool = True) -> tuple[Record, bool]:
+        r"""Returns the cell's record, and whether it was reused whole.
 
-        earlier = None if self.force else self.store.read(cell)
+        Unless `timed`, the generation times are left for a later call.
+        """
+
+        earlier = self.store.read(cell, self.since)
 
         try:
-            outcome = self._measure(cell, earlier)
+            outcome = self._measure(cell, earlier, timed)
         except (NotApplicable, OutOfReach) as reason:
-            outcome = {"status": "skipped", "reason": str(reason)}
+            return self.skip(cell, str(reason), is_final=True), False
         except Exception as error:
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                raise  # no fault of the method, and the next cell would fare no better
+
+            traceback.print_exc(file=sys.__stderr__)
             words = f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())
-            outcome = {"status": "failed", "reason": " ".join(words)}
 
-        if outcome is earlier:
-            if cell.title and cell.title != outcome.get("title"):
-                self.store.write(cell, outcome := outcome | {"title": cell.title})
+            return self.fail(cell, " ".join(words)), False
 
-            return outcome, True
+        return (outcome, True) if outcome is earlier else (self._record(cell, outcome), False)
 
-        return self._record(cell, outcome), False
+    def fail(self, cell: Cell, reason: str) -> Record:
+        log = self.store.log_path(cell).relative_to(self.store.folder).as_posix()
 
-    def skip(self, cell: Cell, reason: str) -> tuple[Record, bool]:
-        r"""Records why a cell cannot run here, unless it has scores from a place where it could."""
+        return self._record(cell, {"status": "failed", "reason": reason, "log": log})
+
+    def skip(self, cell: Cell, reason: str, is_final: bool = False) -> Record:
+        r"""Records why a cell cannot run here, unless it has scores from a place where it could.
+
+        If it `is_final`, it would be skipped anywhere, until its code changes.
+        """
 
         outcome, earlier = {"status": "skipped", "reason": reason}, self.store.read(cell)
 
-        if earlier and earlier["status"] == "ok":
-            return {**cell.identity, **outcome}, False
+        if is_final:
+            outcome["model_key"] = Keys.of(cell, ()).model
+        elif earlier and earlier["status"] == "ok":
+            return {**cell.identity, **outcome}
 
-        return self._record(cell, outcome), False
+        return self._record(cell, outcome)
 
     def _record(self, cell: Cell, outcome: Record) -> Record:
-        sources = self._sources(cell)
+        sources = sources_of(cell, self.modules)
         record = {
             **cell.identity,
             "title": cell.title,
             "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "source": digest(sources),
             "exam_source": digest(sources | {"method": None}),
-            **describe_environment(resolve_device(cell.device)),
+            **describe_environment(cell.device if outcome["status"] == "ok" else "cpu"),
             "scores": {},
             "details": {},
             **outcome,
@@ -132,41 +106,32 @@ class Runner:
 
         return record
 
-    def _sources(self, cell: Cell) -> dict[str, str]:
-        metrics = {name: fingerprint(f"benchmarks.metrics.{name}") for name in self.modules}
+    def _measure(self, cell: Cell, earlier: Record | None, timed: bool) -> Record:
+        keys = Keys.of(cell, self.modules)
+        known = earlier if earlier and keys.describes(earlier, self.retime) else {}
+        stale = {*keys.stale(known), *["timing"] * self.retime}
 
-        return model_sources(cell) | metrics
-
-    def _measure(self, cell: Cell, earlier: Record | None) -> Record:
-        task, sources = _task(cell), self._sources(cell)
-        supplies = supplies_of(method_class(cell.method), task)
-        x, y, exam = _data(task, cell.n_train, cell.seed, cell.preset == "smoke")
-
-        key = model_key(cell, x, y, supplies)
-        questions = digest(key, exam)
-        keys = {name: digest(questions, sources[name]) for name in self.modules}
-
-        known: Record = earlier if earlier and earlier.get("model_key") == key else {}
-        measured = known.get("measured", {})
-        stale = [name for name in keys if measured.get(name, {}).get("key") != keys[name]]
-        stale += ["costs"] * self.retime
-
-        if not stale and list(measured) == list(keys):
+        if not stale and list(known["measured"]) == list(self.modules):
             return known
 
-        samplers, fitted = self.models.get(cell, task, x, y, supplies)
-        trial, values = Trial(task, exam, samplers, cell.seed), {}
+        fit = self.models.get(cell, borrow=self.retime)
+        trial, values = Trial(task_of(cell), data_of(cell).exam, fit.samplers, cell.seed), {}
 
         for name in self.modules:
-            if fitted or name in stale:
+            if not (fit.is_new or name in stale):
+                stored = known["scores"] | known["details"]
+                values[name] = {
+                    entry: stored[entry] for entry in known["measured"][name]["entries"]
+                }
+            elif timed or name != "timing":
                 try:
                     values[name] = import_module(f"benchmarks.metrics.{name}").measure(trial)
                 except Exception as error:
                     error.add_note(f"(while measuring {name})")
                     raise
-            else:
-                stored = known["scores"] | known["details"]
-                values[name] = {entry: stored[entry] for entry in measured[name]["entries"]}
+
+        if fit.is_borrowed:  # that time belongs to the other device
+            values.get("costs", {}).pop("fit_seconds", None)
 
         entries = {entry: value for found in values.values() for entry, value in found.items()}
         scores = {entry: v for entry, v in entries.items() if isinstance(v, int | float)}
@@ -178,30 +143,28 @@ class Runner:
             if isinstance(value, bytes):
                 entries[entry] = self.store.write_picture(cell, value)
 
-        self.store.remove_models(cell, keep=key)
-        of_the_fit = [] if fitted or not known else ["versions", "commit", "hardware"]
+        self.store.remove_models(cell, keep=keys.model)
+        of_the_fit = (
+            [] if fit.is_new or "measured" not in known else ["versions", "commit", "hardware"]
+        )
 
         return {
             "status": "ok",
-            "label": samplers[0].label,
-            "options": {n: v for n, v in samplers[0].options.as_dict().items() if is_plain(v)},
+            "label": fit.samplers[0].label,
+            "options": _plain(fit.samplers[0].options),
+            "task_options": _plain(task_of(cell).options),
+            "under_load": fit.under_load,
+            "fitted_elsewhere": fit.is_borrowed,
             "scores": scores,
             "details": {entry: v for entry, v in entries.items() if entry not in scores},
-            "model_key": key,
-            "measured": {name: {"key": keys[name], "entries": list(values[name])} for name in keys},
+            "data": keys.data,
+            "model_key": keys.model,
+            "measured": {
+                n: {"key": keys.metrics[n], "entries": list(v)} for n, v in values.items()
+            },
             **{name: known[name] for name in of_the_fit},
         }
 
 
-def _task(cell: Cell) -> Task:
-    return _cached_task(cell.task, json.dumps(cell.task_options, sort_keys=True))
-
-
-@cache
-def _cached_task(name: str, options: str) -> Task:
-    return make_task(name, **json.loads(options))
-
-
-@lru_cache(maxsize=1)
-def _data(task: Task, n_train: int, seed: int, quick: bool) -> tuple[Tensor, Tensor, Exam]:
-    return *task.pairs(n_train, seed), Exam.of(task, seed, quick)
+def _plain(options: Options) -> Record:
+    return {name: value for name, value in options.as_dict().items() if is_plain(value)}

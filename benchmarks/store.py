@@ -22,17 +22,19 @@ Record = dict[str, Any]
 
 class Store:
     r"""Keeps one JSON file for each cell under `records/`, its grid of images under `pictures/`,
-    the tables that suites ask for under `tables/`, and weights under `models/`, which tells git
-    to ignore it.
+    the tables that suites ask for under `tables/`, and weights and logs under `models/` and
+    `logs/`, which tell git to ignore them.
     """
 
     def __init__(self, folder: str | os.PathLike) -> None:
         self.folder = Path(folder)
 
-    def read(self, cell: Cell) -> Record | None:
+    def read(self, cell: Cell, since: float = 0) -> Record | None:
+        r"""Returns a cell's record, unless it was written before a time."""
+
         path = self._record_path(cell)
 
-        return _read(path) if path.exists() else None
+        return _read(path) if path.exists() and path.stat().st_mtime >= since else None
 
     def read_all(self) -> list[Record]:
         return [_read(path) for path in sorted(self.folder.glob("records/*/[!.]*.json"))]
@@ -48,13 +50,31 @@ class Store:
 
         name = f"pictures/{cell.name}.{hashlib.sha256(png).hexdigest()[:8]}.png"
 
-        for path in self.folder.glob(f"pictures/{glob.escape(cell.name)}.*.png"):
-            path.unlink()
-
         with replacing(self.folder / name) as temporary:
             temporary.write_bytes(png)
 
+        self.remove_pictures(cell, keep=name)
+
         return name
+
+    def remove_pictures(self, cell: Cell, keep: str | None) -> None:
+        for path in self._glob("pictures", cell.name, ".*.png"):
+            if path != self.folder / (keep or ""):
+                path.unlink(missing_ok=True)
+
+    def log_path(self, cell: Cell) -> Path:
+        return self.folder / "logs" / f"{cell.name}.log"
+
+    def write_log(self, cell: Cell, text: str | None) -> None:
+        r"""Keeps the log of a failed cell or, given none, removes it."""
+
+        if text is None:
+            self.log_path(cell).unlink(missing_ok=True)
+        else:
+            self.make_ignored("logs")
+
+            with replacing(self.log_path(cell)) as temporary:
+                temporary.write_text(text, encoding="utf-8")
 
     def write_table(self, table: dict[str, Any]) -> None:
         with replacing(self.folder / "tables" / f"{table['name']}.table.json") as temporary:
@@ -69,20 +89,40 @@ class Store:
     def model_path(self, cell: Cell, key: str, part: int) -> Path:
         r"""Returns where a model belongs. A method fitted for each observation has many parts."""
 
-        models = self.folder / "models"
+        path = self.make_ignored("models") / f"{cell.name}.{key}.{part}.safetensors"
+        path.parent.mkdir(exist_ok=True)
 
-        with suppress(FileExistsError):  # a folder that the user made is theirs to manage
-            models.mkdir(parents=True)
-            (models / ".gitignore").write_text("*\n")
+        return path
 
-        return models / f"{cell.name}.{key}.{part}.safetensors"
+    def models_with(self, cell: Cell, key: str, part: int | str) -> list[Path]:
+        r"""Returns the kept models with a key, which may be a pattern, from any device."""
+
+        return self._glob("models", cell.name.rpartition("-")[0], f"-*.{key}.{part}.safetensors")
 
     def remove_models(self, cell: Cell, keep: str | None = None) -> None:
         r"""Removes a cell's models and checkpoints, except those with one key."""
 
-        for path in self.folder.glob(f"models/{glob.escape(cell.name)}.*"):
+        for path in self._glob("models", cell.name, ".*"):
             if f".{keep}." not in path.name:
-                path.unlink()
+                path.unlink(missing_ok=True)
+
+    def files_of(self, cell: Cell, of_any_device: bool = False) -> list[Path]:
+        r"""Returns a cell's models, its picture and, last, its record."""
+
+        others = self.models_with(cell, "*", "*") if of_any_device else []
+        own = (self._glob(part, cell.name, ".*") for part in ("models", "pictures", "records"))
+
+        return [path for paths in (others, *own) for path in paths if path.suffix != ".lock"]
+
+    def _glob(self, part: str, start: str, pattern: str) -> list[Path]:
+        return sorted(self.folder.glob(f"{part}/{glob.escape(start)}{pattern}"))
+
+    def make_ignored(self, name: str) -> Path:
+        with suppress(FileExistsError):  # a folder that the user made is theirs to manage
+            (self.folder / name).mkdir(parents=True)
+            (self.folder / name / ".gitignore").write_text("*\n")
+
+        return self.folder / name
 
     def _record_path(self, cell: Cell) -> Path:
         return self.folder / "records" / f"{cell.name}.json"

@@ -1,8 +1,11 @@
 r"""Telling the user what was left out or assumed."""
 
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
-__all__ = ["Notice", "notify"]
+__all__ = ["Notice", "heard", "notify"]
 
 
 class Notice(UserWarning):
@@ -11,3 +14,21 @@ class Notice(UserWarning):
 
 def notify(text: str) -> None:
     warnings.warn(text, Notice, stacklevel=2)
+
+
+@contextmanager
+def heard(listener: Callable[[str], Any]) -> Iterator[None]:
+    r"""Passes each distinct notice to a function, in place of a warning."""
+
+    show, seen = warnings.showwarning, set()
+
+    def divert(message: Any, category: type[Warning], *place: Any) -> None:
+        if category is not Notice:
+            show(message, category, *place)
+        elif str(message) not in seen:
+            seen.add(str(message))
+            listener(str(message))
+
+    with warnings.catch_warnings(action="always", category=Notice):
+        warnings.showwarning = divert  # type: ignore[assignment]
+        yield

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from benchmarks.trial import HeldOut, Trial
 
-__all__ = ["coverage", "measure", "ranks", "score", "spread_ratio"]
+__all__ = ["coverage", "measure", "rank_error", "ranks", "score", "spread_ratio"]
 
 BINS = 20
 
@@ -29,6 +29,7 @@ def score(held_out: HeldOut) -> dict[str, Any]:
     return {
         "coverage_50": coverage(counts, 0.5),
         "coverage_90": coverage(counts, 0.9),
+        "rank_error": rank_error(counts),
         "spread_ratio": spread_ratio(y, z),
         "rank_counts": [int(part.sum()) for part in counts.tensor_split(BINS)],
     }
@@ -50,6 +51,12 @@ def coverage(counts: Tensor, level: float) -> float:
     inside = len(counts) * edges.clamp(-level / 2, level / 2).diff()
 
     return float((counts * inside).sum() / counts.sum())
+
+
+def rank_error(counts: Tensor) -> float:
+    r"""Returns the largest gap between the ranks' distribution function and the uniform one."""
+
+    return float((counts / counts.sum() - 1 / len(counts)).cumsum(dim=0).abs().max())
 
 
 def spread_ratio(y: Tensor, z: Tensor) -> float:

@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import NamedTuple
@@ -71,6 +71,10 @@ class Row:
     def scored(self) -> list[Record]:
         return [record for record in self.records if record["status"] == "ok"]
 
+    @property
+    def was_under_load(self) -> bool:
+        return any(record.get("under_load") for record in self.scored)
+
     def estimate(self, metric: str) -> Estimate | None:
         values = [record["scores"][metric] for record in self.scored if metric in record["scores"]]
 
@@ -93,7 +97,7 @@ class Comparison:
 
     @property
     def title(self) -> str:
-        note = f", scored by older code of the task or the metrics ({self.older_exam})"
+        note = f", from older data, or older code of the task or the metrics ({self.older_exam})"
 
         return self.setting.title + (note if self.older_exam else "")
 
@@ -125,7 +129,7 @@ class Comparison:
 def comparisons(records: Iterable[Record]) -> list[Comparison]:
     groups: dict[Setting, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
 
-    for record in sorted(records, key=lambda record: record["seed"]):
+    for record in sorted(_with_data_marked(records), key=lambda record: record["seed"]):
         name = f"{record['method']} {record['method_variant']}".strip()
         groups[Setting.of(record)][name].append(record)
 
@@ -140,6 +144,20 @@ def comparisons(records: Iterable[Record]) -> list[Comparison]:
             tables.append(Comparison(setting, members, exam[:8] if age else ""))
 
     return tables
+
+
+def _with_data_marked(records: Iterable[Record]) -> Iterator[Record]:
+    r"""Counts a record as of an older task if a newer one, of its seed, had other data."""
+
+    newest: dict[tuple[Setting, int], str] = {}
+
+    for record in sorted(records, key=lambda record: record["created"], reverse=True):
+        data = record.get("data")
+
+        if data and data != newest.setdefault((Setting.of(record), record["seed"]), data):
+            record = record | {name: "data" + record[name] for name in ("source", "exam_source")}
+
+        yield record
 
 
 def _row(name: str, records: list[Record]) -> Row:

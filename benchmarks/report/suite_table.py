@@ -9,8 +9,8 @@ from typing import Any
 from tabulate import tabulate
 
 from benchmarks.metrics import METRICS
-from benchmarks.report.comparison import Comparison, Estimate, Setting
-from benchmarks.report.tables import escape, format_estimate, notes
+from benchmarks.report.comparison import Comparison, Estimate, Row, Setting
+from benchmarks.report.tables import escape, format_estimate, load_mark, notes
 from cgmmd.atomic import replacing
 from cgmmd.tables.spreadsheets import inert
 
@@ -18,6 +18,7 @@ __all__ = ["write_suite_table"]
 
 HEADINGS = {
     "c2st": "C2ST",
+    "crps": "CRPS",
     "psnr": "PSNR (dB)",
     "ssim": "SSIM",
     "seconds_per_batch": "s / batch",
@@ -52,8 +53,11 @@ def write_suite_table(table: dict[str, Any], found: Sequence[Comparison], folder
     metrics, settings = table["metrics"], [Setting(*values) for values in table["settings"]]
     shown = [c for setting in settings for c in found if c.setting == setting]
 
+    def name(row: Row) -> str:
+        return row.name + "".join(load_mark(row, metric) for metric in metrics)
+
     blocks: list[Block] = [
-        ("measured", c.title, [(row.name, [*map(row.estimate, metrics)]) for row in c.rows])
+        ("measured", c.title, [(name(row), [*map(row.estimate, metrics)]) for row in c.rows])
         for c in shown
     ]
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from tabulate import tabulate
 
 from benchmarks.metrics import METRICS, Metric
-from benchmarks.report.comparison import REFERENCE_ROWS, Comparison, Estimate
+from benchmarks.report.comparison import REFERENCE_ROWS, Comparison, Estimate, Row
 
-__all__ = ["as_markdown", "escape", "format_estimate", "notes", "print_comparison"]
+__all__ = ["as_markdown", "escape", "format_estimate", "load_mark", "notes", "print_comparison"]
 
 WIDEST = 120  # where there is no terminal
 
@@ -67,10 +67,14 @@ def _cells(comparison: Comparison, metrics: list[str]) -> list[list[str]]:
     for row in comparison.rows:
         scored, tried = len(row.scored), len(row.records)
         seeds = str(tried) if scored == tried else f"{scored} of {tried}"
-        values = (format_estimate(row.estimate(name), METRICS[name]) for name in metrics)
+        values = (format_estimate(row.estimate(n), METRICS[n]) + load_mark(row, n) for n in metrics)
         cells.append([row.name, seeds, *values])
 
     return cells
+
+
+def load_mark(row: Row, metric: str) -> str:
+    return " (busy)" * (metric == "fit_seconds" and row.was_under_load)
 
 
 def format_estimate(estimate: Estimate | None, metric: Metric) -> str:
@@ -97,6 +101,8 @@ def notes(comparison: Comparison, flags: bool = True) -> Iterator[str]:
         yield "Each entry is a mean ± its standard error over the seeds."
     if flags and any(map(comparison.is_blind, comparison.metrics)):
         yield "† This metric cannot tell marginal, which ignores x, from the best row."
+    if any(row.was_under_load for row in comparison.rows):
+        yield "A fit time marked (busy) was taken under load, while other cells ran."
     if not any(row.method in REFERENCE_ROWS for row in comparison.rows):
         yield f"For reference rows, add {','.join(REFERENCE_ROWS)} to the methods."
     if counts := next((r["details"]["images"] for r in scored if "images" in r["details"]), None):
@@ -111,6 +117,8 @@ def notes(comparison: Comparison, flags: bool = True) -> Iterator[str]:
     for row in comparison.rows:
         if row.scored and row.scored[0].get("label"):
             yield f"{row.name} is {row.scored[0]['label']}."
+        if any(record.get("fitted_elsewhere") for record in row.scored):
+            yield f"{row.name} was fitted on another device, whose table has the fit time."
         if row.outdated:
             yield f"{row.name}: {row.outdated} more seeds ran on older code, and are left out."
 
@@ -124,10 +132,13 @@ def notes(comparison: Comparison, flags: bool = True) -> Iterator[str]:
 
 
 def _timing_note(record: dict) -> str:
-    hardware, timing = record["hardware"], record["details"]["timing"]
+    hardware = record["hardware"]
+    timing = hardware | record["details"]["timing"]
+    names = dict.fromkeys(part["gpu"] or part["processor"] for part in (hardware, timing))
+    place = ", and draws on ".join(names)
 
     return (
-        f"Times on {hardware['gpu'] or hardware['processor']}. Threads: {hardware['threads']} to "
+        f"Times on {place}. Threads: {hardware['threads']} to "
         f"fit, {timing['threads']} to draw. A batch is one draw at each of {timing['batch']} rows."
     )
 

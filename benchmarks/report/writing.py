@@ -18,7 +18,7 @@ from cgmmd.tables.spreadsheets import inert
 
 __all__ = ["write_report"]
 
-COLUMNS = (*IDENTITY, "metric", "value", "status", "reason", "source")
+COLUMNS = (*IDENTITY, "metric", "value", "status", "reason", "source", "under_load")
 PLOTS = {"draws": "picture", "ranks": "rank_counts"}  # each plot, and the detail that it shows
 
 
@@ -31,6 +31,10 @@ def write_report(store: Store, folder: Path, shown: Sequence[Record] | None = No
         raise ValueError(f"There are no records in {store.folder / 'records'}.")
 
     _write_scores(records, store.folder / "scores.csv")
+
+    while records != (records := store.read_all()):  # another run has added some
+        _write_scores(records, store.folder / "scores.csv")
+
     sections, settings = ["# Results"], {Setting.of(record) for record in shown or records}
 
     for comparison in (found := comparisons(records)):
@@ -60,7 +64,9 @@ def _write_scores(records: Sequence[Record], path: Path) -> None:
             texts = {name: inert(v) for name in COLUMNS if isinstance(v := record.get(name), str)}
 
             for metric, value in record["scores"].items() or [("", "")]:
-                writer.writerow({**record, **texts, "metric": metric, "value": value})
+                under_load = bool(metric == "fit_seconds" and record.get("under_load"))
+                own = {"metric": metric, "value": value, "under_load": under_load}
+                writer.writerow(record | texts | own)
 
 
 def _write_plots(comparison: Comparison, store: Store, folder: Path) -> Iterator[str]:

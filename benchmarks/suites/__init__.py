@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, ValidationError
 
 from benchmarks.metrics import METRICS
-from cgmmd.names import check_name
+from benchmarks.plugins import GROUPS, short_name
+from cgmmd.names import check_name, plugins
 
 __all__ = ["Grid", "Suite", "Table", "built_in", "read_suite"]
 
@@ -28,6 +29,7 @@ class Grid(_Section):
         n_train: The numbers of training pairs. Without any, each task has its default.
         seeds: The number of seeds.
         options: The options of each task or method that has any set.
+        vary: Lists of values for further options. Each combination is a variant.
         builds_on_last: Whether the options are changes to those of the grid before.
         title: The name of its method's rows, in place of the method and its options. Tables
             list rows with titles in the order of those.
@@ -38,6 +40,7 @@ class Grid(_Section):
     n_train: list[PositiveInt] = []
     seeds: PositiveInt = 1
     options: dict[str, dict[str, Any]] = {}
+    vary: dict[str, dict[str, Annotated[list[Any], Field(min_length=1)]]] = {}
     builds_on_last: bool = False
     title: str = ""
 
@@ -91,8 +94,13 @@ def read_suite(name: str) -> Suite:
                 grid.options[owner] = last.options[owner] | grid.options.get(owner, {})
 
     for grid in suite.grids:
-        for owner in grid.options:
-            check_name(owner, grid.tasks + grid.methods, f"method or task of its grid in {path}:")
+        for settings in (grid.options, grid.vary):
+            for owner in list(settings):  # a class in a file also goes by its own name
+                names = {key: n for n in grid.tasks + grid.methods for key in (n, short_name(n))}
+
+                names |= {n: n for g in GROUPS.values() for n in plugins(g).names if "all" in names}
+                check_name(owner, names, f"method or task of its grid in {path}:")
+                settings[names[owner]] = settings.pop(owner)  # type: ignore[assignment]
 
     if table := suite.table:
         for metric in table.metrics + [name for row in table.printed.values() for name in row]:

@@ -60,6 +60,7 @@ class Task:
 
     Attributes:
         bounds: The support of y as `(low, high)`, which every method is told.
+        is_pure: Whether a built-in task's data follow from its code alone, and need no hash.
         pixel_range: The values of black and white, if the targets are images.
         method_options: The options that a method's own paper gives it on this task.
         observations: The conditions at which draws are compared with exact ones.
@@ -69,6 +70,7 @@ class Task:
 
     options: Options
     bounds: Any = None
+    is_pure: ClassVar[bool] = False
     pixel_range: tuple[float, float] | None = None
     method_options: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     observations: Tensor | None = None

@@ -29,6 +29,7 @@ class CurveTask(Task):
     """
 
     options: CurveOptions
+    is_pure = True
     observations = torch.tensor([1.0, -1.8, -1.4, -1.0, -0.6, -0.2, 0.2, 0.6, 1.4, 1.8])[:, None]
 
     @abstractmethod

@@ -40,6 +40,7 @@ class SbibmTask(SimulatorTask):
         observation_file: The file of an observation.
     """
 
+    is_pure = True  # its files have a fixed checksum
     folder: ClassVar[str]
     observation_file: ClassVar[str] = "observation.csv"
 

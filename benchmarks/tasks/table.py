@@ -1,6 +1,5 @@
 r"""Tasks whose pairs are given: arrays, data frames, or a user's file."""
 
-import os
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from benchmarks.plugins import located
 from benchmarks.tasks.base import Task, Units
 from benchmarks.tasks.splits import copy_groups, split
 from cgmmd.arrays import as_rows, check_lengths, is_frame
@@ -91,8 +91,7 @@ class TableTask(FiniteTask):
         if self.options.path is None:
             raise FileNotFoundError("The task 'table' needs a file: use --data FILE --target COL.")
 
-        path = os.path.expandvars(self.options.path)
-        x, y, self.bounds = read_pairs(replace(self.options, path=path))
+        x, y, self.bounds = read_pairs(replace(self.options, path=str(located(self.options.path))))
 
         return x, as_rows(y, "y")
 

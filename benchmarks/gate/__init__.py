@@ -1,0 +1,1 @@
+r"""The quality gate: baselines, tolerances and verdicts. It loads without torch."""
