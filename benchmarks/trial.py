@@ -131,6 +131,9 @@ class Trial:
     def held_out(self) -> HeldOut:
         draws, units = self.many_draws, self.task.units_of(self.seed)
 
+        if not self.exam.y.is_floating_point():  # or no draw would tie with a black pixel
+            draws = draws.round()
+
         return HeldOut.of(self.exam.x[: len(draws)], self.exam.y[: len(draws)], draws, units)
 
 

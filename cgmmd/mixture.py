@@ -20,7 +20,7 @@ SPREAD = 0.5  # of the first centres, in deviations of the residuals
 SLOPE_PACE = 0.5
 SHARED_RANGE = 3.0  # of the log-scale: a component on an atom must not shrink the others with it
 LEAST_FAR = 3
-LEAST_COVERAGE, WIDENING, MOST_WIDENINGS, RANK_DRAWS, ATOM = 0.78, 1.1, 12, 32, 0.1
+LEAST_COVERAGE, WIDENING, MOST_WIDENINGS, RANK_DRAWS, ATOM = 0.74, 1.1, 12, 32, 0.1
 PROBED_ROWS, FAR = 20_000, 1.5  # in deviations beyond the usual length of a whitened residual
 
 
@@ -156,7 +156,7 @@ class MixtureGenerator(Generator, ClosedForm):
 
     @torch.no_grad()
     def widen(self, x: Tensor, y: Tensor) -> None:
-        r"""Widens each target until the members' 90% intervals hold 78% of their held-out pairs.
+        r"""Widens each target until the members' 90% intervals hold 74% of their held-out pairs.
 
         Their disagreement adds about the rest. A target with an atom has no such intervals.
         """
