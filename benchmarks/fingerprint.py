@@ -11,7 +11,7 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
-__all__ = ["files_beside", "fingerprint"]
+__all__ = ["files_beside", "fingerprint", "locate"]
 
 OWN_PACKAGES = ("cgmmd", "baselines", "benchmarks")
 DISTRIBUTIONS = {
@@ -59,7 +59,7 @@ def _parts(module: str) -> tuple[dict[str, str], dict[str, Path]]:
             continue
         if package not in followed and (version := _library_version(package)):
             parts[package] = version
-        elif (spec := _locate(name)) and spec.origin and spec.origin.endswith(".py"):
+        elif (spec := locate(name)) and spec.origin and spec.origin.endswith(".py"):
             files[name] = path = Path(spec.origin)
             parts[name], imports = _read(path, path.stat().st_mtime_ns, spec.parent or "")
             pending += imports
@@ -71,13 +71,13 @@ def _parts(module: str) -> tuple[dict[str, str], dict[str, Path]]:
 
 
 @cache
-def _locate(name: str) -> ModuleSpec | None:
+def locate(name: str) -> ModuleSpec | None:
     parent, _, last = name.rpartition(".")
 
     if not parent:
         return find_spec(name)
 
-    folders = getattr(_locate(parent), "submodule_search_locations", None)
+    folders = getattr(locate(parent), "submodule_search_locations", None)
 
     # By its whole name, a folder without __init__.py would need its parent to be imported.
     if spec := PathFinder.find_spec(last, list(folders)) if folders else None:
@@ -123,7 +123,7 @@ def _imports(statements: list[ast.AST], package: str) -> Iterator[str]:
 
 @cache
 def _library_version(package: str) -> str | None:
-    spec = _locate(package)
+    spec = locate(package)
 
     if spec is None or not {"site-packages", "dist-packages"} & set(Path(spec.origin or "").parts):
         return None

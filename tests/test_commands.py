@@ -1,8 +1,11 @@
 """The command line, and what it writes."""
 
+import errno
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -17,7 +20,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 def run(words):
-    return main(["run", "--preset", "smoke", "--device", "cpu", *words.split()])
+    return main(f"run --preset smoke --device cpu --jobs 0 {words}".split())
 
 
 def scores():
@@ -145,12 +148,12 @@ def test_list(capsys):
     assert {"two_moons", "npe_nsf", "guidance_scale"} < {*capsys.readouterr().out.split()}
 
 
-@pytest.mark.parametrize("module", ["benchmarks.run", "benchmarks.report"])
+@pytest.mark.parametrize("module", ["benchmarks.run", "benchmarks.report", "benchmarks.check"])
 def test_help_does_not_import_torch(module):
     command = [sys.executable, "-X", "importtime", "-m", module, "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
 
-    assert "--reports" in result.stdout
+    assert "RESULTS_DIR" in result.stdout or "--results" in result.stdout
     assert "benchmarks.command" in result.stderr
     assert "torch" not in result.stderr
 
@@ -169,3 +172,67 @@ def test_grids_build_on_each_other_and_titles_name_their_rows(tmp_path, monkeypa
 
     assert report.index("1. Narrow") < report.index("2. Shallow")
     assert "depth=1 width=4" in (tmp_path / "results/local/scores.csv").read_text()
+
+
+def test_a_suite_varies_options_and_set_overrides_that(capsys):
+    Path("grid.toml").write_text(
+        '[[grids]]\ntasks = ["helix"]\nmethods = ["mdn", "marginal"]\noptions.mdn.depth = 1\n'
+        "vary.mdn = { width = [4, 8], components = [1, 2] }\nvary.helix.sigma = [0.1, 1]\n"
+    )
+
+    assert run("--suite grid.toml --dry-run") == 0
+    assert run("--suite grid.toml --dry-run --set mdn.width=5") == 0
+
+    lines = capsys.readouterr().out.splitlines()
+
+    assert (lines[10], lines[-1]) == ("10 cells: fit 10", "6 cells: fit 6")
+    assert "mdn components=2 depth=1 width=8 on helix sigma=1.0" in lines[8]
+    assert run("--suite grid.toml --seeds 99999") == 2
+    assert "999,990 cells" in capsys.readouterr().err
+
+
+def test_a_dry_run_tells_what_is_reused_and_writes_nothing(tmp_path, capsys):
+    run("--task helix --methods marginal,mdn --set mdn.weight_decay=1")
+    next(tmp_path.rglob("marginal*.json")).unlink()
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    capsys.readouterr()
+    words = "--task helix --set mdn.weight_decay=1 --dry-run --methods"
+
+    for more in ("", "--force", "--retime"):
+        run(f"{words} mdn,marginal,oracle,snpe_sequential {more}")
+
+    actions = [line.split()[0] for line in capsys.readouterr().out.splitlines()]
+
+    assert actions[:4] == ["reuse", "measure", "fit", "skip"]
+    assert actions[5:9] == ["fit", "fit", "fit", "skip"]
+    assert actions[10:14] == ["measure", "measure", "fit", "skip"]
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+def test_a_full_disk_stops_the_run_and_spoils_no_record(monkeypatch, capsys):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    run("--task helix --methods marginal")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", full)
+        assert run("--task helix --methods marginal,oracle --force") == 2
+
+    assert "No space left" in capsys.readouterr().err
+    assert run("--task helix --methods marginal,oracle") == 0
+    assert ["reused" in line for line in capsys.readouterr().err.splitlines()] == [1, 0]
+
+
+def test_folders_merge_by_copying(capsys):
+    run("--task helix --methods marginal --results here")
+    run("--task helix --methods marginal,oracle --first-seed 1 --results there")
+    shutil.copytree("there", "here", dirs_exist_ok=True)
+
+    assert main(["report", "here"]) == 0
+    assert len(pd.read_csv("here/scores.csv").query("metric == 'c2st'")) == 3
+
+    capsys.readouterr()
+    run("--task helix --methods marginal --seeds 2 --results here")
+
+    assert capsys.readouterr().err.count("reused") == 2

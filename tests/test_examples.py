@@ -64,7 +64,7 @@ def test_the_package_installs_and_a_broken_plugin_harms_no_other(tmp_path):
 
     script = """
 from benchmarks.cli import main
-run = "run --preset smoke --task projectile --methods "
+run = "run --jobs 0 --preset smoke --task projectile --methods "
 print([main(words.split()) for words in ("list", run + "linear_gaussian", run + "broken")])
 """
     settings = {"env": {**os.environ, "PYTHONPATH": "site"}, "capture_output": True, "text": True}

@@ -41,7 +41,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 def run(words):
-    return main(["run", "--preset", "smoke", "--device", "cpu", *words.split()])
+    return main(f"run --preset smoke --device cpu --jobs 0 {words}".split())
 
 
 def records():

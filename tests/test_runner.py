@@ -4,16 +4,18 @@ import importlib
 import json
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import cgmmd
-from benchmarks import fingerprint, runner
+from benchmarks import fingerprint, keys
 from benchmarks.cells import Cell
 from benchmarks.runner import Runner
 from benchmarks.store import Store
+from benchmarks.tasks.base import make_task
 from cgmmd import checkpoint
 from cgmmd.names import plugins
 
@@ -51,14 +53,14 @@ class ToyTask(Task):
 VECTOR_TASKS = [
     name
     for name in sorted(plugins("cgmmd.tasks").names - {"table"})
-    if not runner.make_task(name).pixel_range
+    if not make_task(name).pixel_range
 ]
 TOY = Cell("toy_task", "toy", "smoke", 100)
 HELIX = Cell("helix", "cgmmd", "smoke", 100)
 
 
 def as_a_new_process():
-    for module in (fingerprint, runner, cgmmd.names):
+    for module in (fingerprint, keys, cgmmd.names):
         for value in vars(module).values():
             getattr(value, "cache_clear", lambda: None)()
     for name in ("toy_parts", "toy_method", "toy_task"):
@@ -159,7 +161,7 @@ def test_another_seed_size_or_option_is_another_cell(store, change):
 
 def test_force_fits_again_to_the_same_scores(store, fits):
     first, _ = Runner(store).run(HELIX)
-    second, reused = Runner(store, force=True).run(HELIX)
+    second, reused = Runner(store, since=time.time()).run(HELIX)
 
     assert (reused, len(fits), quality(second)) == (False, 2, quality(first))
 
@@ -179,9 +181,9 @@ def test_a_forced_run_that_was_stopped_resumes(store, monkeypatch):
     monkeypatch.setattr(checkpoint.Checkpoint, "update", update_then_stop)
 
     with pytest.raises(KeyboardInterrupt):
-        Runner(store, force=True).run(cell)
+        Runner(store, since=time.time()).run(cell)
 
-    assert Runner(store, force=True).run(cell)[0]["status"] == "ok"
+    assert Runner(store, since=time.time()).run(cell)[0]["status"] == "ok"
     assert blocks == [5, 10, 15, 20]
 
 
@@ -194,7 +196,7 @@ def test_a_new_or_changed_metric_needs_no_training(store, fits, monkeypatch):
 
     monkeypatch.setattr("benchmarks.metrics.mmd.measure", lambda trial: {"mmd": 7.0})
     monkeypatch.setattr(
-        runner,
+        keys,
         "fingerprint",
         lambda name: "new" if "mmd" in name[-4:] else fingerprint.fingerprint(name),
     )
@@ -231,7 +233,7 @@ def test_a_pair_that_cannot_run_is_skipped(store, task, method):
 
 def smoke(store, task, method):
     record, _ = Runner(store).run(Cell(task, method, "smoke", 200))
-    cls, offered = cgmmd.registry.sampler_class(method), runner.make_task(task)
+    cls, offered = cgmmd.registry.sampler_class(method), make_task(task)
     applies = all(hasattr(offered, need) for need in cls.needs if need != "observation")
 
     assert record["status"] == ("ok" if applies else "skipped"), record.get("reason")
@@ -282,3 +284,15 @@ def test_code_in_nested_folders_without_init_files_is_hashed(tmp_path, monkeypat
         hashes.add(subprocess.check_output([sys.executable, "-c", script]))
 
     assert len(hashes) == 2
+
+
+def test_a_kept_model_is_timed_on_another_device_without_training(store, fits):
+    first, _ = Runner(store).run(HELIX)
+    elsewhere = replace(HELIX, device="cpu:1")  # as far as the store can tell, another device
+    second, _ = Runner(store, retime=True).run(elsewhere)
+
+    assert (len(fits), quality(second)) == (1, quality(first))
+    assert "seconds_per_batch" in second["scores"]
+    assert "fit_seconds" not in second["scores"]
+    assert "fit_seconds" in Runner(store).run(elsewhere)[0]["scores"]
+    assert len(fits) == 2

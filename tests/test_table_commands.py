@@ -20,7 +20,7 @@ TABLES = {
     "penguins.csv": "body_mass_g",
     "winequality-red.csv": "quality,alcohol",
     "winequality-white.csv": "quality",
-    "yacht_hydrodynamics.data": "-1",
+    "yacht_hydrodynamics.data": "6",
 }
 
 
@@ -165,7 +165,7 @@ def test_names_stay_text(shops):
     shops.rename(columns={"cost": name}).to_csv("shops.csv", index=False)
     command("fit shops.csv --method marginal --out model --target", name)
     command("sample model shops.csv --out draws.csv")
-    command("run --data shops.csv --methods marginal --preset smoke --target", name)
+    command("run --jobs 0 --data shops.csv --methods marginal --preset smoke --target", name)
 
     assert pd.read_csv("draws.csv").columns[-1] == "'" + name
     assert r"=1+1\|\<b\>\&\_\$" in Path("reports/local/report.md").read_text(encoding="utf-8")
@@ -174,9 +174,16 @@ def test_names_stay_text(shops):
 def test_a_changed_file_is_scored_again(shops, capsys):
     for frame in (shops, shops, shops.assign(cost=shops.cost**2)):
         frame.to_csv("shops.csv", index=False)
-        assert command("run --data shops.csv --target cost --methods quantile_forest") == 0
+        assert command("run --jobs 0 --data shops.csv --target cost --methods quantile_forest") == 0
 
     assert ["reused" in line for line in capsys.readouterr().err.splitlines()] == [0, 1, 0]
+
+    shops.to_csv("shops.csv", index=False)
+    command("run --jobs 0 --data shops.csv --target cost --methods marginal")
+    _, newer, older = Path("reports/local/report.md").read_text("utf-8").split("## ")
+
+    assert "| quantile_forest" not in newer
+    assert "older data" in older
 
 
 @pytest.mark.usefixtures("real_data")
@@ -184,7 +191,7 @@ def test_a_changed_file_is_scored_again(shops, capsys):
 def test_a_real_table_goes_through_all_three_commands(name):
     path, target = Path(os.environ["CGMMD_DATA"], "tables", name), ("--target", TABLES[name])
 
-    assert command("run --preset smoke --data", path, *target) == 0
+    assert command("run --jobs 0 --preset smoke --data", path, *target) == 0
     assert command("fit --preset smoke --out model", path, *target) == 0
     assert command("sample model --out draws.csv -n 2", path) == 0
 
@@ -201,7 +208,7 @@ def test_a_real_table_goes_through_all_three_commands(name):
 @pytest.mark.usefixtures("real_data")
 @pytest.mark.parametrize("name", [name for name in TABLES if "penguins" not in name])
 def test_cgmmd_is_calibrated_and_as_sharp_as_its_rivals(name):
-    path, target = Path(os.environ["CGMMD_DATA"], "tables", name), TABLES[name]
+    path, target = f"$CGMMD_DATA/tables/{name}", TABLES[name]
     words = "run --seeds 5 --methods cgmmd,engression,quantile_forest --target"
     command(words, target.removesuffix(",alcohol"), "--data", path)
     means = pd.read_csv("results/local/scores.csv").groupby(["metric", "method"]).value.mean()

@@ -11,13 +11,13 @@ from scipy.integrate import solve_ivp
 
 import cgmmd
 from benchmarks.tasks import sbibm
-from benchmarks.tasks.base import SimulatorTask, make_task
+from benchmarks.tasks.base import make_task
 from cgmmd.names import plugins
 
 NAMES = sorted(
     name for name in plugins("cgmmd.tasks").names - {"table"} if not make_task(name).pixel_range
 )
-SIMULATED = [name for name in NAMES if isinstance(make_task(name), SimulatorTask)]
+SIMULATED = [name for name in NAMES if isinstance(make_task(name), sbibm.SbibmTask)]
 EXACT = [name for name in NAMES if hasattr(make_task(name), "conditional")]
 
 
@@ -27,7 +27,9 @@ def test_pairs_are_seeded_finite_and_shaped_like_the_reference(name):
     (x, y), (observations, draws) = task.pairs(50, seed=1), task.reference
 
     assert x.isfinite().all()
-    assert (observations.shape, draws.shape) == ((10, x.shape[1]), (10, 10_000, y.shape[1]))
+    count = 5 if name == "mirror" else 10
+
+    assert (observations.shape, draws.shape) == ((count, x.shape[1]), (count, 10_000, y.shape[1]))
     assert torch.equal(x, task.pairs(50, seed=1)[0])
     assert not torch.equal(y, task.pairs(50, seed=2)[1])
     assert not torch.equal(y, task.pairs(50, seed=1, split="held out")[1])
