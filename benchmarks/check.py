@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from benchmarks.command import count, run_command
 from benchmarks.store import Store
 from benchmarks.table_flags import check_output
+from cgmmd.notices import notify
 
 if TYPE_CHECKING:
     from benchmarks.gate.verdicts import Verdict
@@ -80,18 +81,30 @@ def _check(arguments: Namespace) -> "list[Verdict]":
 
 
 def _update(arguments: Namespace) -> "list[Verdict]":
-    from benchmarks.gate.baseline import Baseline
+    from benchmarks.gate.baseline import FILE_NAME, Baseline, by_subject
     from benchmarks.gate.verdicts import Verdict, judge_baseline
 
-    try:
-        baseline = Baseline.of(Store(arguments.results).read_all(), arguments.seeds or 1)
-    except ValueError as error:
-        return [Verdict(str(arguments.results), "records", False, str(error))]
+    a = arguments
+    old = Baseline.read(a.against) if (a.against / FILE_NAME).exists() else None
 
-    verdicts = list(judge_baseline(baseline))
+    try:
+        records = Store(a.results).read_all()
+        baseline = Baseline.of(records, a.seeds or (old.seeds if old else 1))
+    except ValueError as error:
+        return [Verdict(str(a.results), "records", False, str(error))]
+
+    verdicts, kept = list(judge_baseline(baseline)), {entry.subject for entry in baseline.entries}
+
+    for subject in (
+        (entry.subject for entry in old.entries if entry.subject not in kept) if old else ()
+    ):
+        if subject in by_subject(records):
+            verdicts.append(Verdict(str(subject), "run", False, "it was skipped, but is gated now"))
+        else:
+            notify(f"{subject} is not in these results, and so leaves the baseline.")
 
     if all(verdict.passed for verdict in verdicts):
-        baseline.write(arguments.against)
+        baseline.write(a.against)
 
     return verdicts
 

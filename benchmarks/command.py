@@ -5,6 +5,7 @@ from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable
 from io import TextIOWrapper
 
+from benchmarks.plugins import forget_files
 from cgmmd.notices import heard
 
 __all__ = ["count", "run_command"]
@@ -13,6 +14,8 @@ __all__ = ["count", "run_command"]
 def run_command(execute: Callable[[Namespace], int], arguments: Namespace) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal has arrows
+
+    forget_files()
 
     try:
         with heard(lambda text: print(f"note: {text}", file=sys.stderr)):

@@ -11,7 +11,7 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
-__all__ = ["files_beside", "fingerprint", "locate"]
+__all__ = ["files_beside", "fingerprint", "forget_sources"]
 
 OWN_PACKAGES = ("cgmmd", "baselines", "benchmarks")
 DISTRIBUTIONS = {
@@ -31,6 +31,11 @@ def fingerprint(module: str) -> str:
     """
 
     return hashlib.sha256(repr(sorted(_parts(module)[0].items())).encode()).hexdigest()[:16]
+
+
+def forget_sources() -> None:
+    for function in (fingerprint, _locate, _modified):
+        function.cache_clear()
 
 
 def files_beside(module: str) -> list[Path]:
@@ -59,9 +64,9 @@ def _parts(module: str) -> tuple[dict[str, str], dict[str, Path]]:
             continue
         if package not in followed and (version := _library_version(package)):
             parts[package] = version
-        elif (spec := locate(name)) and spec.origin and spec.origin.endswith(".py"):
+        elif (spec := _locate(name)) and spec.origin and spec.origin.endswith(".py"):
             files[name] = path = Path(spec.origin)
-            parts[name], imports = _read(path, path.stat().st_mtime_ns, spec.parent or "")
+            parts[name], imports = _read(path, _modified(path), spec.parent or "")
             pending += imports
 
             if package not in OWN_PACKAGES:  # importing a module runs its packages too
@@ -71,19 +76,26 @@ def _parts(module: str) -> tuple[dict[str, str], dict[str, Path]]:
 
 
 @cache
-def locate(name: str) -> ModuleSpec | None:
+def _locate(name: str) -> ModuleSpec | None:
     parent, _, last = name.rpartition(".")
 
     if not parent:
         return find_spec(name)
 
-    folders = getattr(locate(parent), "submodule_search_locations", None)
+    folders = getattr(_locate(parent), "submodule_search_locations", None)
 
     # By its whole name, a folder without __init__.py would need its parent to be imported.
     if spec := PathFinder.find_spec(last, list(folders)) if folders else None:
         spec.name = name
 
     return spec
+
+
+@cache
+def _modified(path: Path) -> int:
+    r"""Holds for a whole run, as the code that was imported does."""
+
+    return path.stat().st_mtime_ns
 
 
 @cache
@@ -123,7 +135,7 @@ def _imports(statements: list[ast.AST], package: str) -> Iterator[str]:
 
 @cache
 def _library_version(package: str) -> str | None:
-    spec = locate(package)
+    spec = _locate(package)
 
     if spec is None or not {"site-packages", "dist-packages"} & set(Path(spec.origin or "").parts):
         return None

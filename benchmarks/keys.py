@@ -9,7 +9,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from benchmarks.cells import Cell
-from benchmarks.fingerprint import fingerprint, locate
+from benchmarks.fingerprint import fingerprint, forget_sources
 from benchmarks.metrics import MODULES
 from benchmarks.plugins import module_of
 from benchmarks.store import Record
@@ -105,8 +105,9 @@ def data_of(cell: Cell) -> Data:
 def forget() -> None:
     r"""Lets a later run in this process see the files that have changed."""
 
-    for function in (_task, _data, fingerprint, locate):
-        function.cache_clear()
+    _task.cache_clear()
+    _data.cache_clear()
+    forget_sources()
 
 
 @cache

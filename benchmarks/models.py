@@ -82,7 +82,9 @@ class Models:
             if path.stat().st_mtime >= self.since:
                 sampler = load(path, cell.device, method_class(cell.method), **supply)
 
-        return sampler and Fit([sampler], False, path.with_suffix(".busy").exists(), borrowed)
+        was_busy = path.with_suffix(".busy").exists()
+
+        return None if sampler is None else Fit([sampler], False, was_busy, borrowed)
 
     def _fit(self, cell: Cell, supply: dict[str, Any], path: Path) -> Fit:
         method, options = method_class(cell.method), {**options_of(cell), **supply}

@@ -6,6 +6,8 @@ Only what the user types comes through here. A model file can name registered me
 import hashlib
 import os
 import sys
+from contextlib import suppress
+from functools import cache
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -19,6 +21,7 @@ __all__ = [
     "GROUPS",
     "SHIPPED",
     "Kind",
+    "forget_files",
     "is_in_a_file",
     "located",
     "method_class",
@@ -31,6 +34,8 @@ Kind = Literal["method", "task"]
 
 GROUPS: dict[Kind, str] = {"method": "cgmmd.samplers", "task": "cgmmd.tasks"}
 SHIPPED: dict[str, Path] = {}  # on a cluster's worker, the copies of the files that the user named
+
+_folders: list[Path] = []
 
 
 def located(name: str) -> Path:
@@ -78,29 +83,42 @@ def module_of(kind: Kind, name: str) -> str:
     if name.endswith(".py"):
         raise ValueError(f"Name the {kind} in the file too, as in {name}:MyClass.")
 
-    given = name.rpartition(":")[0]
-    path = located(given)
+    return _imported(name.rpartition(":")[0])
+
+
+def forget_files() -> None:
+    r"""Lets files be imported afresh. Within a run, an edit must not change what is scored."""
+
+    for folder in _folders:
+        with suppress(ValueError):
+            sys.path.remove(str(folder))
+
+    _folders.clear()
+    _imported.cache_clear()
+
+
+@cache
+def _imported(given: str) -> str:
+    if not (path := located(given)).is_file():
+        raise FileNotFoundError(f"There is no file {given}.")
 
     # The name keeps a file from hiding a library, and is the same wherever the file is.
-    module_name = "cgmmd_plugin_" + hashlib.sha256(given.encode()).hexdigest()[:12]
+    name = "cgmmd_plugin_" + hashlib.sha256(given.encode()).hexdigest()[:12]
+    spec: Any = spec_from_file_location(name, path)
+    sys.modules[name] = module = module_from_spec(spec)
+    sys.path.append(str(path.parent))
+    _folders.append(path.parent)
 
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file {given}, which the {kind} {name!r} names.")
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))  # never stale bytecode
+    except (Exception, SystemExit) as error:
+        raise ImportError(f"{given} fails to import: {type(error).__name__}: {error}") from error
 
-    version = path, path.stat().st_mtime_ns
+    for own in path.parent.iterdir():
+        if (used := getattr(sys.modules.get(own.stem), "__file__", None)) is not None:
+            is_a_rivals = any(Path(used).is_relative_to(f / own.name) for f in _folders)
 
-    if getattr(sys.modules.get(module_name), "__cgmmd_version__", None) != version:
-        spec: Any = spec_from_file_location(module_name, path)
-        sys.modules[module_name] = module = module_from_spec(spec)
-        sys.path.append(str(path.parent))
+            if is_a_rivals and not Path(used).resolve().is_relative_to(own.resolve()):
+                raise ValueError(f"{used} hides {own}, as they have one name. Rename either.")
 
-        try:
-            exec(compile(path.read_bytes(), path, "exec"), vars(module))  # never stale bytecode
-            vars(module)["__cgmmd_version__"] = version
-        except (Exception, SystemExit) as error:
-            del sys.modules[module_name]
-            raise ImportError(
-                f"{given} fails to import: {type(error).__name__}: {error}"
-            ) from error
-
-    return module_name
+    return name

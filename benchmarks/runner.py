@@ -58,7 +58,7 @@ class Runner:
             outcome = self._measure(cell, earlier, timed)
         except (NotApplicable, OutOfReach) as reason:
             return self.skip(cell, str(reason), is_final=True), False
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
                 raise  # no fault of the method, and the next cell would fare no better
 
@@ -158,6 +158,7 @@ class Runner:
             "scores": scores,
             "details": {entry: v for entry, v in entries.items() if entry not in scores},
             "data": keys.data,
+            "dataset": task_of(cell).dataset,
             "model_key": keys.model,
             "measured": {
                 n: {"key": keys.metrics[n], "entries": list(v)} for n, v in values.items()

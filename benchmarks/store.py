@@ -5,7 +5,9 @@ import hashlib
 import json
 import math
 import os
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from cgmmd.atomic import replacing
 __all__ = ["RECORD_FORMAT", "Record", "Store"]
 
 RECORD_FORMAT = 1
+UNSCORED = ".unscored"
 REQUIRED = (*IDENTITY, "format", "status", "scores", "details", "source", "exam_source", "created")
 
 Record = dict[str, Any]
@@ -32,18 +35,24 @@ class Store:
     def read(self, cell: Cell, since: float = 0) -> Record | None:
         r"""Returns a cell's record, unless it was written before a time."""
 
-        path = self._record_path(cell)
+        paths = (self._record_path(cell, is_ok) for is_ok in (True, False))
 
-        return _read(path) if path.exists() and path.stat().st_mtime >= since else None
+        return _merged(path for path in paths if path.exists() and path.stat().st_mtime >= since)
 
     def read_all(self) -> list[Record]:
-        return [_read(path) for path in sorted(self.folder.glob("records/*/[!.]*.json"))]
+        paths = sorted(self.folder.glob("records/*/[!.]*.json"))
+        cells = groupby(paths, lambda path: str(path).removesuffix(".json").removesuffix(UNSCORED))
+
+        return list(filter(None, (_merged(group) for _, group in cells)))
 
     def write(self, cell: Cell, record: Record) -> None:
         text = json.dumps({"format": RECORD_FORMAT, **record}, indent=1, allow_nan=False)
+        is_ok = record["status"] == "ok"
 
-        with replacing(self._record_path(cell)) as temporary:
+        with replacing(self._record_path(cell, is_ok)) as temporary:
             temporary.write_text(text + "\n")
+
+        self._record_path(cell, not is_ok).unlink(missing_ok=True)
 
     def write_picture(self, cell: Cell, png: bytes) -> str:
         r"""Replaces a cell's picture, and returns its path within the folder."""
@@ -124,8 +133,22 @@ class Store:
 
         return self.folder / name
 
-    def _record_path(self, cell: Cell) -> Path:
-        return self.folder / "records" / f"{cell.name}.json"
+    def _record_path(self, cell: Cell, is_ok: bool) -> Path:
+        r"""A record without scores has a name of its own, so that a copy of it overwrites none."""
+
+        return self.folder / "records" / f"{cell.name}{'' if is_ok else UNSCORED}.json"
+
+
+def _merged(paths: Iterable[Path]) -> Record | None:
+    r"""Returns the newest of a cell's records, though never a skipped one before another."""
+
+    records = []
+
+    for path in paths:
+        with suppress(FileNotFoundError):  # another run has just replaced it
+            records.append(_read(path))
+
+    return max(records, key=lambda r: (r["status"] != "skipped", r["created"]), default=None)
 
 
 def _read_json(path: Path, advice: str) -> Any:

@@ -79,7 +79,7 @@ class Hangs(Saved):
         self.note("start")
         child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
         Path(os.environ["DIARY"]).with_name("child").write_text(str(child.pid))
-        child.wait()
+        sum(range(10**15))  # which holds the interpreter lock
 
 
 class Exact(Oracle):

@@ -11,7 +11,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from benchmarks.cells import Cell
 from benchmarks.cli import main
+from benchmarks.runner import Runner
+from benchmarks.store import Store
 
 
 @pytest.fixture(autouse=True)
@@ -227,6 +230,7 @@ def test_a_full_disk_stops_the_run_and_spoils_no_record(monkeypatch, capsys):
 def test_folders_merge_by_copying(capsys):
     run("--task helix --methods marginal --results here")
     run("--task helix --methods marginal,oracle --first-seed 1 --results there")
+    Runner(Store("there")).skip(Cell("helix", "marginal", "smoke", 500), "No library there.")
     shutil.copytree("there", "here", dirs_exist_ok=True)
 
     assert main(["report", "here"]) == 0
@@ -236,3 +240,12 @@ def test_folders_merge_by_copying(capsys):
     run("--task helix --methods marginal --seeds 2 --results here")
 
     assert capsys.readouterr().err.count("reused") == 2
+
+
+def test_a_failed_retime_keeps_the_scores(monkeypatch):
+    run("--task helix --methods marginal")
+    before = scores()
+    monkeypatch.setattr("benchmarks.metrics.timing.measure", lambda trial: sys.exit(0))
+
+    assert run("--task helix --methods marginal --retime") == 1
+    assert scores().equals(before)

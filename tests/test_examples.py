@@ -110,3 +110,24 @@ def test_a_model_file_cannot_name_code(capsys):
 
         assert main(sample) == 2
         assert not Path("ran").exists()
+
+
+def test_neighbours_with_one_name_are_refused(capsys):
+    for folder in map(Path, ("old", "new")):
+        folder.mkdir()
+        (folder / "own_helper.py").touch()
+        (folder / "own.py").write_text("import own_helper\nfrom baselines.marginal import Marginal")
+
+    assert (
+        main(["run", "--task", "helix", "--methods", "old/own.py:Marginal,new/own.py:Marginal"])
+        == 2
+    )
+    assert "own_helper.py hides" in capsys.readouterr().err
+
+
+def test_an_edit_during_a_run_waits_for_the_next_run():
+    code = "import pathlib\nfrom baselines.marginal import Marginal\n"
+    Path("own.py").write_text(code + "pathlib.Path(__file__).write_text('1 / 0')")
+    words = "run --task helix --methods own.py:Marginal --preset smoke --seeds 2 --jobs 0"
+
+    assert [main(words.split()) for _ in range(2)] == [0, 2]

@@ -72,6 +72,7 @@ def baseline():
         ([record(n_train=500)], "other settings: n_train is 500 and not 10000"),
         ([record(), record(preset="smoke")], "other settings only"),
         ([record(task_options={"sigma": 0.1})], "other settings of sigma"),
+        ([record(dataset="another")], "holds other data"),
         ([record(), record("c", status="failed", reason="Timeout.")], "Timeout."),
         ([record(seed=1), record(c2st=0.63, source="new", created="2")], "worse by 0.0292"),
     ],
@@ -103,7 +104,7 @@ def test_better_scores_new_methods_and_slower_machines_pass(capsys):
 
     write("now", record(seconds=2), record("b"))
 
-    assert (check(), check("--speed b"), check("--speed z")) == (0, 1, 1)
+    assert (check(), check("--speed b"), check("--speed z")) == (0, 1, 2)
 
 
 @pytest.mark.parametrize(
@@ -112,6 +113,7 @@ def test_better_scores_new_methods_and_slower_machines_pass(capsys):
         ([record(seed=s, c2st=0.6 + s / 30) for s in range(5)], "too noisy"),
         ([record(seed=s) for s in range(2)], "a spread needs 3"),
         ([*(record(seed=s) for s in range(5)), record("b", status="failed", reason="!")], "failed"),
+        ([*(record(seed=s) for s in range(5)), record("b", status="skipped")], "is gated now"),
         ([], "no scores"),
     ],
 )

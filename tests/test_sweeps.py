@@ -104,7 +104,7 @@ def test_a_faulty_method_fails_its_own_cell():
     assert "My last words." in logs["Raises"]
     assert "in _train" in logs["Raises"]
     assert "in _train" in logs["Segfaults"]
-    assert all(is_gone(child.pid) for child in psutil.Process().children(recursive=True))
+    wait_until(lambda: not psutil.Process().children())
     wait_until(lambda: is_gone(Path("child").read_text()))
 
 
@@ -120,7 +120,7 @@ def test_a_stopped_sweep_resumes_to_the_same_scores(stop, jobs):
     wait_until(lambda: all(is_gone(worker.pid) for worker in workers))
     finished, fits = scores(), len(diary("start"))
 
-    assert len(workers) == jobs
+    assert len(workers) == 2 * jobs  # each has a guard
     assert len(finished) < 8
     assert main(f"{SWEEP} --jobs 0".split()) == 0
     assert not {("faulty.py:Saved", int(seed)) for *_, seed in diary("start")[fits:]} & {*finished}
@@ -195,7 +195,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_scores(tmp_path):
             assert run.wait() == 0
 
         assert is_gone(victim.pid)
-        assert not psutil.Process(survivor.pid).children()
+        wait_until(lambda: not psutil.Process(survivor.pid).children())
+
+        with in_background(f"{RUN} --methods faulty.py:Hangs --scheduler {address}"):
+            wait_until(Path("child").exists)  # and then the command is killed
+
+        wait_until(lambda: not psutil.Process(survivor.pid).children())
 
         np.savez("pairs.npz", x=np.arange(50.0), y=np.sin(np.arange(50)))
         own = f"run --data pairs.npz --methods marginal,faulty.py:Raises --scheduler {address}"

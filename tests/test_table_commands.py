@@ -179,7 +179,7 @@ def test_a_changed_file_is_scored_again(shops, capsys):
     assert ["reused" in line for line in capsys.readouterr().err.splitlines()] == [0, 1, 0]
 
     shops.to_csv("shops.csv", index=False)
-    command("run --jobs 0 --data shops.csv --target cost --methods marginal")
+    command("run --jobs 0 --data shops.csv --target cost --methods marginal --first-seed 1")
     _, newer, older = Path("reports/local/report.md").read_text("utf-8").split("## ")
 
     assert "| quantile_forest" not in newer

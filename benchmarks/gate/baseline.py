@@ -32,7 +32,7 @@ class Subject(NamedTuple):
 
     @property
     def setting(self) -> Setting:
-        return Setting(*self[: len(Setting._fields)])
+        return Setting.of(self._asdict())
 
     @property
     def name(self) -> str:
@@ -47,6 +47,7 @@ class Entry(BaseModel):
     Arguments:
         subject: The cell.
         task_options: All options of its task, the defaults included.
+        dataset: The hash of the user's table, if it has one.
         seeds: The seeds.
         scores: The gated scores, for each seed.
         seconds: The generation times. Only their ratios to another method's are ever compared.
@@ -54,6 +55,7 @@ class Entry(BaseModel):
 
     subject: Subject
     task_options: dict[str, Any]
+    dataset: str
     seeds: list[int]
     scores: Annotated[dict[str, list[FiniteFloat]], Field(min_length=1)]
     seconds: list[FiniteFloat | None]
@@ -69,6 +71,7 @@ class Entry(BaseModel):
         return cls(
             subject=subject,
             task_options=records[0].get("task_options", {}),
+            dataset=records[0].get("dataset", ""),
             seeds=[record["seed"] for record in records],
             scores={m: [float(f"{r['scores'][m]:.6g}") for r in records] for m in metrics},
             seconds=[s and float(f"{s:.4g}") for s in (r["scores"].get(SPEED) for r in records)],
@@ -133,7 +136,7 @@ class Baseline(BaseModel):
 
 
 def by_subject(records: Iterable[Record]) -> dict[Subject, list[Record]]:
-    r"""Groups records by cell, and keeps those from the code of each cell's newest one."""
+    r"""Groups records by cell, and keeps those with the code and data of each cell's newest one."""
 
     groups: dict[Subject, list[Record]] = defaultdict(list)
 
@@ -141,7 +144,10 @@ def by_subject(records: Iterable[Record]) -> dict[Subject, list[Record]]:
         groups[Subject(*(record[name] for name in Subject._fields))].append(record)
 
     def current(group: list[Record]) -> list[Record]:
-        source = max(group, key=lambda record: record["created"])["source"]
-        return [record for record in group if record["source"] == source]
+        newest_first = sorted(group, key=lambda record: record["created"], reverse=True)
+        dataset = next((r["dataset"] for r in newest_first if "dataset" in r), None)
+        of_this_code = (r for r in group if r["source"] == newest_first[0]["source"])
+
+        return [r for r in of_this_code if r.get("dataset", dataset) == dataset]
 
     return {subject: current(groups[subject]) for subject in sorted(groups)}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from benchmarks.gate.baseline import SPEED, Baseline, Entry, Subject, by_subject
 from benchmarks.gate.tolerances import LEAST_SEEDS, tolerance
 from benchmarks.store import Record
+from cgmmd.names import check_name
 from cgmmd.notices import notify
 
 __all__ = ["Verdict", "judge", "judge_baseline"]
@@ -47,6 +48,9 @@ def judge(records: Sequence[Record], baseline: Baseline, peer: str | None) -> It
     groups, gated = by_subject(records), {entry.subject: entry for entry in baseline.entries}
     checks = _checks(baseline) + len(gated) * bool(peer)
 
+    if peer:
+        check_name(peer, sorted({subject.method for subject in gated}), "method of the baseline:")
+
     for subject, entry in gated.items():
         if fault := _fault(entry, groups, baseline.seeds):
             yield Verdict(str(subject), "run", False, fault)
@@ -64,7 +68,14 @@ def judge(records: Sequence[Record], baseline: Baseline, peer: str | None) -> It
             yield Verdict(str(subject), metric, change <= allowed, message)
 
         if peer and subject.method != peer:
-            yield _speed(entry, gated, groups, peer, checks)
+            others = (
+                e for s, e in gated.items() if (s.setting, s.method) == (subject.setting, peer)
+            )
+
+            if other := next(others, None):
+                yield _speed(entry, other, groups, checks)
+            else:
+                notify(f"{subject} has no {peer} beside it, so its speed is not gated.")
 
     pairs = {(subject.task, subject.method) for subject in gated}
 
@@ -110,33 +121,29 @@ def _fault(entry: Entry, groups: Groups, least_seeds: int) -> str | None:
     if missing := [m for m in entry.scores if any(m not in r["scores"] for r in records)]:
         return f"it has no {missing[0]}"
 
+    if records[0].get("dataset", "") != entry.dataset:
+        return "its table holds other data than the baseline's"
+
     options = records[0].get("task_options", {})
     changed = [name for name, old in entry.task_options.items() if options.get(name, old) != old]
 
     return f"its task ran with other settings of {', '.join(changed)}" if changed else None
 
 
-def _speed(
-    entry: Entry, gated: Mapping[Subject, Entry], groups: Groups, peer: str, checks: int
-) -> Verdict:
-    r"""Compares the ratio of a method's generation time to the peer's, seed by seed."""
+def _speed(entry: Entry, other: Entry, groups: Groups, checks: int) -> Verdict:
+    r"""Compares the ratio of a method's generation time to another's, seed by seed."""
 
-    subject = entry.subject
-    other = next((s for s in gated if (s.setting, s.method) == (subject.setting, peer)), None)
+    subject, peer = entry.subject, other.subject.method
 
     def log_ratios(
         own: Mapping[int, float | None], peers: Mapping[int, float | None]
     ) -> list[float]:
         return [math.log(a / b) for seed, a in own.items() if a and (b := peers.get(seed))]
 
-    if other is None:
-        return Verdict(str(subject), "speed", False, f"the baseline has no {peer} on this task")
-
-    before = log_ratios(
-        *(dict(zip(e.seeds, e.seconds, strict=True)) for e in (entry, gated[other]))
-    )
+    before = log_ratios(*(dict(zip(e.seeds, e.seconds, strict=True)) for e in (entry, other)))
     times = (
-        {r["seed"]: r["scores"].get(SPEED) for r in groups.get(s, ())} for s in (subject, other)
+        {r["seed"]: r["scores"].get(SPEED) for r in groups.get(s, ())}
+        for s in (subject, other.subject)
     )
 
     if not (now := log_ratios(*times)) or len(before) < LEAST_SEEDS:

@@ -147,14 +147,15 @@ def comparisons(records: Iterable[Record]) -> list[Comparison]:
 
 
 def _with_data_marked(records: Iterable[Record]) -> Iterator[Record]:
-    r"""Counts a record as of an older task if a newer one, of its seed, had other data."""
+    r"""Counts a record as of an older task if a newer one had another file, or other pairs."""
 
-    newest: dict[tuple[Setting, int], str] = {}
+    newest: dict[tuple[Setting, int | None], str] = {}
 
     for record in sorted(records, key=lambda record: record["created"], reverse=True):
-        data = record.get("data")
+        hashes = {None: record.get("dataset"), record["seed"]: record.get("data")}
+        setting = Setting.of(record)
 
-        if data and data != newest.setdefault((Setting.of(record), record["seed"]), data):
+        if any(h and h != newest.setdefault((setting, seed), h) for seed, h in hashes.items()):
             record = record | {name: "data" + record[name] for name in ("source", "exam_source")}
 
         yield record

@@ -3,9 +3,17 @@ r"""Suites: TOML files that say which methods run on which tasks, and with what 
 import tomllib
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    JsonValue,
+    PositiveInt,
+    ValidationError,
+)
 
 from benchmarks.metrics import METRICS
 from benchmarks.plugins import GROUPS, short_name
@@ -39,8 +47,8 @@ class Grid(_Section):
     methods: Names
     n_train: list[PositiveInt] = []
     seeds: PositiveInt = 1
-    options: dict[str, dict[str, Any]] = {}
-    vary: dict[str, dict[str, Annotated[list[Any], Field(min_length=1)]]] = {}
+    options: dict[str, dict[str, JsonValue]] = {}
+    vary: dict[str, dict[str, Annotated[list[JsonValue], Field(min_length=1)]]] = {}
     builds_on_last: bool = False
     title: str = ""
 
@@ -88,11 +96,6 @@ def read_suite(name: str) -> Suite:
     except ValueError as error:
         raise ValueError(f"The suite {path} is not TOML in UTF-8: {error}") from None
 
-    for last, grid in pairwise(suite.grids):
-        for owner in last.options.keys() & {*grid.tasks, *grid.methods}:
-            if grid.builds_on_last:
-                grid.options[owner] = last.options[owner] | grid.options.get(owner, {})
-
     for grid in suite.grids:
         for settings in (grid.options, grid.vary):
             for owner in list(settings):  # a class in a file also goes by its own name
@@ -101,6 +104,11 @@ def read_suite(name: str) -> Suite:
                 names |= {n: n for g in GROUPS.values() for n in plugins(g).names if "all" in names}
                 check_name(owner, names, f"method or task of its grid in {path}:")
                 settings[names[owner]] = settings.pop(owner)  # type: ignore[assignment]
+
+    for last, grid in pairwise(suite.grids):
+        for owner in last.options.keys() & {*grid.tasks, *grid.methods}:
+            if grid.builds_on_last:
+                grid.options[owner] = last.options[owner] | grid.options.get(owner, {})
 
     if table := suite.table:
         for metric in table.metrics + [name for row in table.printed.values() for name in row]:

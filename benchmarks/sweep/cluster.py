@@ -3,7 +3,9 @@ r"""Running jobs on a Dask cluster, whose machines share no files with this one.
 import shutil
 import sys
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from dask.base import tokenize
-from distributed import Client, KilledWorker, as_completed, get_worker
+from distributed import Client, KilledWorker, as_completed, get_client, get_worker
 
 from benchmarks.cells import Cell
 from benchmarks.fingerprint import files_beside
@@ -23,7 +25,7 @@ from cgmmd.atomic import replacing
 
 __all__ = ["Cluster"]
 
-CONNECT_SECONDS = 10
+CONNECT_SECONDS, WATCH_SECONDS = 10, 2
 
 Files = dict[str, bytes]  # by their paths within a folder
 
@@ -61,6 +63,8 @@ class Cluster:
                 outcome, files = future.result()
             except KilledWorker:
                 outcome, files = Outcome(crash="Crash: every Dask worker that took it died."), {}
+            except CancelledError:
+                raise ConnectionError("The scheduler is lost. Finished cells are kept.") from None
 
             future.release()
             store = Store(job.results)
@@ -70,7 +74,10 @@ class Cluster:
                 store.remove_pictures(job.cell, keep=outcome.record["details"].get("grid"))
 
             store.make_ignored("models")
-            _write(job.results, files)
+            _write(job.results, {n: data for n, data in files.items() if not n.endswith(".json")})
+
+            if outcome.record:
+                store.write(job.cell, outcome.record)
 
             yield job, outcome
 
@@ -93,7 +100,9 @@ class Cluster:
 
             inputs[name] = [path.name, self.inputs[name]]
 
-        return self.client.submit(_run, sent, _read(job.results, kept), inputs, pure=False)
+        return self.client.submit(
+            _run, sent, _read(job.results, kept), inputs, self.client.id, pure=False
+        )
 
 
 def _named_files(cell: Cell) -> dict[str, tuple[Path, list[Path]]]:
@@ -114,7 +123,9 @@ def _named_files(cell: Cell) -> dict[str, tuple[Path, list[Path]]]:
     return found
 
 
-def _run(job: Job, kept: Files, inputs: Mapping[str, tuple[str, Files]]) -> tuple[Outcome, Files]:
+def _run(
+    job: Job, kept: Files, inputs: Mapping[str, tuple[str, Files]], client: str
+) -> tuple[Outcome, Files]:
     r"""Runs on a Dask worker, which passes the job to a process of its own."""
 
     worker = get_worker()
@@ -122,7 +133,11 @@ def _run(job: Job, kept: Files, inputs: Mapping[str, tuple[str, Files]]) -> tupl
 
     with _starting:
         home.mkdir(exist_ok=True)
-        pool = _pools.setdefault((worker.address, job.run), Pool([{}] * worker.state.nthreads))
+
+        if (pool := _pools.get((worker.address, job.run))) is None:
+            pool = _pools[worker.address, job.run] = Pool([{}] * worker.state.nthreads)
+            watched = get_client(), client, job.run, worker
+            threading.Thread(target=_close_after, args=watched, daemon=True).start()
 
         for name, (file_name, files) in inputs.items():
             folder = home / tokenize(name)
@@ -137,6 +152,20 @@ def _run(job: Job, kept: Files, inputs: Mapping[str, tuple[str, Files]]) -> tupl
         files = _read(results, Store(results).files_of(job.cell))
 
     return outcome, {path: data for path, data in files.items() if kept.get(path) != data}
+
+
+def _close_after(own: Client, client: str, run: str, worker: Any) -> None:
+    r"""Ends a run's processes once its client is gone, which may have been killed."""
+
+    with suppress(Exception):
+        while own.run_on_scheduler(_is_connected, client):
+            time.sleep(WATCH_SECONDS)
+
+    _close({run}, worker)
+
+
+def _is_connected(client: str, dask_scheduler: Any) -> bool:
+    return client in dask_scheduler.clients
 
 
 def _close(runs: set[str], dask_worker: Any) -> None:

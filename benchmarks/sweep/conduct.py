@@ -70,8 +70,11 @@ def conduct(steps: Sequence[Step], workers: Workers, template: Job) -> list[Reco
         print(f"Timing the draws of {len(untimed)} cells, one at a time.", file=sys.stderr)
 
     for cell in untimed:
+        scored = store.read(cell)
+
         for job, outcome in workers.map([replace(template, cell=cell, since=0, progress=False)]):
-            record = settle(job, outcome)
+            if (record := settle(job, outcome))["status"] != "ok" and scored:
+                store.write(cell, scored)  # the run fails, but the scores of quality still hold
 
             if cell.name not in records or record["status"] != "ok":
                 announce(job, record, "timed")

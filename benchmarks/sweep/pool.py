@@ -94,12 +94,7 @@ class _Worker:
                 start_new_session=True,
             )
 
-        # Its own children would outlive a crash, and keep its output open.
-        def watch() -> None:
-            process.wait()
-            kill_group(process.pid)
-
-        threading.Thread(target=watch, daemon=True).start()
+        threading.Thread(target=_guard, args=[process], daemon=True).start()
 
     def stop(self) -> None:
         if self.process is not None:
@@ -152,6 +147,19 @@ class _Worker:
             return Outcome(crash=_cause(self.process.wait()))
         finally:
             timer.cancel()
+
+
+def _guard(worker: subprocess.Popen) -> None:
+    r"""Kills a worker's group of processes when it ends, or when this process does.
+
+    A shell waits for a pipe to close. Unlike a thread of the worker, it needs no interpreter lock.
+    """
+
+    if os.name == "posix":
+        script = f"read line; kill -s KILL -- -{worker.pid} 2> /dev/null"
+
+        with subprocess.Popen(script, shell=True, stdin=subprocess.PIPE, start_new_session=True):
+            worker.wait()
 
 
 def _cause(status: int) -> str:

@@ -114,6 +114,12 @@ class Task:
 
         raise NotImplementedError(f"{type(self).__name__} has no _pairs.")
 
+    @property
+    def dataset(self) -> str:
+        r"""A hash of the user's data, from which all seeds take their pairs."""
+
+        return ""
+
     def available(self, split: str = "train") -> int | None:
         r"""Returns how many pairs a split has, or `None` if there is no end to them."""
 

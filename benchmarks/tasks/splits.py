@@ -8,10 +8,14 @@ import pandas as pd
 from cgmmd.notices import notify
 from cgmmd.randomness import derive_seed
 
-__all__ = ["copy_groups", "split"]
+__all__ = ["copy_groups", "row_hashes", "split"]
 
 FIFTH, LEAST_ROWS, MOST_HELD_OUT = 5, 25, 2000
 MANY_REPEATS, BY_CHANCE = 0.1, 0.8
+
+
+def row_hashes(rows: Any) -> np.ndarray:
+    return pd.util.hash_pandas_object(pd.DataFrame(rows), index=False).to_numpy()
 
 
 def copy_groups(x: Any, y: Any) -> np.ndarray:
@@ -21,9 +25,7 @@ def copy_groups(x: Any, y: Any) -> np.ndarray:
     copies. Keeping them together would hide whole outcomes from training, so each row counts.
     """
 
-    of_x, of_y = (
-        pd.util.hash_pandas_object(pd.DataFrame(p), index=False).to_numpy() for p in (x, y)
-    )
+    of_x, of_y = row_hashes(x), row_hashes(y)
 
     def numbered(targets: Any) -> np.ndarray:
         return (

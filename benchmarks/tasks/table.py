@@ -1,5 +1,6 @@
 r"""Tasks whose pairs are given: arrays, data frames, or a user's file."""
 
+import hashlib
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from benchmarks.plugins import located
 from benchmarks.tasks.base import Task, Units
-from benchmarks.tasks.splits import copy_groups, split
+from benchmarks.tasks.splits import copy_groups, row_hashes, split
 from cgmmd.arrays import as_rows, check_lengths, is_frame
 from cgmmd.tables.columns import Columns, as_frame, typed
 from cgmmd.tables.options import Selection
@@ -28,6 +29,12 @@ class FiniteTask(Task):
         r"""The conditions, as a tensor or a typed frame, and the targets."""
 
         raise NotImplementedError
+
+    @cached_property
+    def dataset(self) -> str:  # type: ignore[override]
+        rows = np.concatenate([row_hashes(part) for part in self._matrices])
+
+        return hashlib.sha256(rows.tobytes()).hexdigest()[:16]
 
     def available(self, split: str = "train") -> int:
         return self._sizes[split == "held out"]
@@ -50,9 +57,11 @@ class FiniteTask(Task):
 
     @cached_property
     def _groups(self) -> np.ndarray:
-        return copy_groups(
-            *(p.flatten(1).numpy() if isinstance(p, Tensor) else p for p in self.data)
-        )
+        return copy_groups(*self._matrices)
+
+    @property
+    def _matrices(self) -> list[Any]:
+        return [p.flatten(1).numpy() if isinstance(p, Tensor) else p for p in self.data]
 
     @cached_property
     def _sizes(self) -> list[int]:

@@ -98,7 +98,7 @@ def present(column: pd.Series) -> pd.Series:
 def is_nested(column: pd.Series) -> bool:
     r"""Tells whether a column holds lists, records or bytes."""
 
-    first = column.dropna().iloc[:1] if types.is_object_dtype(column) else []
+    first: Any = column.dropna().iloc[:1] if types.is_object_dtype(column) else []
 
     return any(isinstance(value, bytes) or types.is_list_like(value) for value in first)
 
