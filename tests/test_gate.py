@@ -126,7 +126,7 @@ def test_update_refuses_and_keeps_the_old_baseline(baseline, capsys, records, me
 
 
 def test_a_baseline_can_ask_for_more_seeds(capsys):
-    write("then", *(record(seed=s, c2st=0.6 + s % 2 / 17) for s in range(10)))
+    write("then", *(record(seed=s, c2st=0.6 + s % 2 / 12) for s in range(10)))
     write("now", record())
 
     assert [check(words, "then") for words in ("--update", "--update --seeds 3")] == [1, 0]
@@ -140,7 +140,7 @@ def test_the_tolerance_is_a_prediction_bound_between_its_limits():
 
     assert tolerance("c2st", values, seeds=2, checks=4).value == pytest.approx(expected)
     assert tolerance("c2st", [0.6] * 3, 1, 1).value == 0.02
-    assert tolerance("c2st", [0.5, 0.7, 0.9], 1, 1).value == 0.1
+    assert tolerance("c2st", [0.5, 0.7, 0.9], 1, 1).value == 0.15
 
 
 def test_one_gate_in_a_hundred_raises_a_false_alarm():

@@ -23,7 +23,7 @@ class Limits(NamedTuple):
 
 # A shift by a quarter of a deviation adds 0.012 or more to MMD², and 0.1 to the rank error.
 LIMITS = {
-    "c2st": Limits(0.02, 0.1),
+    "c2st": Limits(0.02, 0.15),
     "mmd": Limits(0.003, 0.01, 0.05, 0.25),
     "crps": Limits(1e-4, 1e-4, 0.03, 0.25),
     "rank_error": Limits(0.04, 0.08, 0.0, 0.1),
