@@ -26,7 +26,7 @@ __all__ = ["check_width", "sheet_grid", "text_grid"]
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 DELIMITERS = {",": ",", ";": ";", "tab": "\t", "\\t": "\t", "|": "|", "space": " "}
 SNIFFED_LINES, SNIFFED_CHARACTERS = 60, 400
-BATCH_CELLS = 2**18
+BATCH_CELLS = 2**15
 
 
 def text_grid(path: Path, options: Format) -> tuple[pd.DataFrame, str]:
@@ -111,7 +111,7 @@ def _batches(rows: Iterator[list[str]]) -> Iterator[pa.Table]:
         check_width(width := max(1, *map(len, batch)))
         padded = (row if len(row) == width else row + [None] * (width - len(row)) for row in batch)
         columns = (pa.array(column, pa.large_string()) for column in zip(*padded, strict=True))
-        size = BATCH_CELLS // width
+        size = max(SNIFFED_LINES, BATCH_CELLS // width)
 
         yield pa.table({str(i): pc.utf8_trim_whitespace(cells) for i, cells in enumerate(columns)})
 
