@@ -100,7 +100,7 @@ class CGMMD(MixtureSampler):
     def _simpler_options(self) -> dict[str, Any]:
         changes = super()._simpler_options()
 
-        return changes | ({"draws": 4} if "components" in changes else {})
+        return changes | ({"draws": 4} if changes.get("components") == 2 else {})
 
     def _image_options(self) -> dict[str, Any]:
         options = {

@@ -66,11 +66,15 @@ class MixtureSampler(NeuralSampler):
         return min(n * rows, max(CHUNK_DRAWS, rows), 1 + values // (4 * self.y_features))
 
     @property
+    def _components(self) -> int:
+        return min(16, max(8, 48 // self.y_features))
+
+    @property
     def _can_have_members(self) -> bool:
         return self.image_shape is None
 
     def _vector_options(self) -> dict[str, Any]:
-        options = super()._vector_options() | {"components": min(16, max(8, 48 // self.y_features))}
+        options = super()._vector_options() | {"components": self._components}
         o = self._options_over({})
 
         if self.preset == "cpu" and self.n_train >= MANY_ROWS:
@@ -79,6 +83,7 @@ class MixtureSampler(NeuralSampler):
         is_usual = getattr(o, "generator", "mixture") == "mixture" and o.optimizer == "soap"
         is_small = 2 * MEMBERS <= self.n_train < COMMITTEE_ROWS and self.y_features <= MOST_TARGETS
         suits = is_usual and is_small and self._can_have_members and o.validation > 0
+        suits &= not self._has_atom  # beside which the small batches miss a rare mode's share
 
         if self._chosen.get("members", MEMBERS if suits else 1) != 1:
             options |= {"members": MEMBERS, "batch_size": 64, "tolerance": 1.0}
@@ -112,6 +117,7 @@ class MixtureSampler(NeuralSampler):
         if o.members > 1 and self.n_train < FEW_ROWS:
             changes = {"weight_decay": max(o.weight_decay, self._firm_decay())}
             changes |= {"steps": -(-2 * o.steps // 3), "batch_size": 32}
+            changes["components"] = self._components
         if self.y_features > 3 and "components" not in self._chosen:
             decay = changes.get("weight_decay", o.weight_decay) + 3 * min(
                 DECAY_STEP, o.weight_decay
@@ -162,7 +168,7 @@ class MixtureSampler(NeuralSampler):
 
         is_early = "weight_decay" in changes and outcome.progress < 0.5
 
-        if not (outcome.overfitted and is_free and ("components" in changes or is_early)):
+        if not (outcome.overfitted and is_free and (changes.get("components") == 2 or is_early)):
             return
 
         first = self.network, self.options

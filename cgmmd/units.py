@@ -13,7 +13,7 @@ from cgmmd.support import Support
 
 __all__ = ["PairUnits"]
 
-DOMINANT = 0.7  # the share of the rows
+DOMINANT, PROBED_ROWS = 0.7, 10_000  # a value with that share of the rows
 MAX_CONDITION = 1e4  # in standard units, where networks are still far from overflow
 
 
@@ -93,9 +93,14 @@ class PairUnits:
         )
         self.support = Support.fit(bounds, y, self.y_scaler)
 
-        if self.support.has_whole:  # the blurred edge of a dominant value would swamp a rare one
-            some = y.reshape(len(y), -1)
+        if not is_image(self.y_shape):
+            some = y[:: 1 + len(y) // PROBED_ROWS].reshape(-1, self.y_features)
             is_dominant = (some == some.median(dim=0).values).float().mean(dim=0) > DOMINANT
+            self._has_atom = bool(
+                (is_dominant & ~self.support.whole & ~self.y_scaler.constant).any()
+            )
+
+            # The blurred edge of a dominant whole value would swamp a rare one beside it.
             self._dither = torch.where(is_dominant, 0.5, 0.999)
 
         return x.reshape(len(x), -1), y.reshape(len(y), -1)

@@ -44,7 +44,8 @@ def test_an_amount_that_is_rarely_not_zero_keeps_its_share(method):
 
 MEMORY = """
 import resource, sys, numpy as np, cgmmd
-def megabytes(): return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def megabytes():  # unlike ru_maxrss, this peak is not inherited from the parent
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
 rng = np.random.default_rng(0)
 sampler, rows = cgmmd.make(sys.argv[1], steps=150), int(sys.argv[2])
 x = rng.standard_t(3, (rows, int(sys.argv[3])))

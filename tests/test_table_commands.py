@@ -222,8 +222,8 @@ def test_cgmmd_is_calibrated_and_as_sharp_as_its_rivals(name):
 @pytest.mark.skipif(sys.platform != "linux", reason="Peak memory has other units elsewhere.")
 def test_memory_follows_the_size_of_the_input_and_not_of_the_output(shops):
     def megabytes(words):
-        script = "import sys, resource as r, benchmarks.cli as c; assert not c.main(sys.argv[1:]);"
-        script += "print(r.getrusage(r.RUSAGE_SELF).ru_maxrss // 1024)"
+        script = "import sys, benchmarks.cli; assert not benchmarks.cli.main(sys.argv[1:]);"
+        script += "print(int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) >> 10)"
         return int(
             subprocess.check_output([sys.executable, "-c", script, *words.split()]).split()[-1]
         )
