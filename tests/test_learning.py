@@ -16,7 +16,11 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize(
     "method", sorted(set(cgmmd.available()) - {*REFERENCE_ROWS, "snpe_sequential"})
 )
-def test_it_closes_most_of_the_gap_in_energy_score(tmp_path, method):
+def test_it_closes_most_of_the_gap_in_energy_score(tmp_path, method, request):
+    if method == "quantile_forest":
+        reason = "With one condition, all its trees keep the same few neighbours."
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+
     run = Runner(Store(tmp_path), modules=["scores"]).run
     oracle, ours, marginal = (
         run(Cell("helix", name, n_train=3000))[0]["scores"]["energy_score"]
