@@ -213,7 +213,7 @@ def test_every_method_runs_on_images(real_data, task, method):
 
     assert run(f"--task {task} --methods {method} --n-train 100") == 0
 
-    expected = "skipped" if method in ("oracle", "snpe_sequential") else "ok"
+    expected = "skipped" if method in ("oracle", "snpe_sequential", "quantile_forest") else "ok"
 
     assert records()[task, method]["status"] == expected
 
