@@ -117,7 +117,7 @@ class MixtureSampler(NeuralSampler):
         if o.members > 1 and self.n_train < FEW_ROWS:
             changes = {"weight_decay": max(o.weight_decay, self._firm_decay())}
             changes |= {"steps": -(-2 * o.steps // 3), "batch_size": 32}
-            changes["components"] = self._components
+            changes["components"] = min(self._components, 12)
         if self.y_features > 3 and "components" not in self._chosen:
             decay = changes.get("weight_decay", o.weight_decay) + 3 * min(
                 DECAY_STEP, o.weight_decay

@@ -126,7 +126,7 @@ def test_update_refuses_and_keeps_the_old_baseline(baseline, capsys, records, me
 
 
 def test_a_baseline_can_ask_for_more_seeds(capsys):
-    write("then", *(record(seed=s, c2st=0.6 + s % 2 / 12) for s in range(10)))
+    write("then", *(record(seed=s, c2st=0.6 + s % 2 / 10) for s in range(10)))
     write("now", record())
 
     assert [check(words, "then") for words in ("--update", "--update --seeds 3")] == [1, 0]

@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 from sklearn.metrics.pairwise import rbf_kernel
 
-from benchmarks.metrics import costs
+from benchmarks.metrics import timing
 from benchmarks.metrics.c2st import c2st
 from benchmarks.metrics.calibration import coverage, ranks, spread_ratio
 from benchmarks.metrics.mmd import mmd
@@ -108,4 +108,6 @@ def test_timing_leaves_out_warm_up_and_counts_queued_work(monkeypatch):
     monkeypatch.setattr("time.perf_counter", lambda: now[0])
     monkeypatch.setattr(torch.cuda, "synchronize", synchronize)
 
-    assert costs.median_seconds(lambda: queue.append(next(durations)), torch.device("cuda"), 0) == 3
+    assert (
+        timing.median_seconds(lambda: queue.append(next(durations)), torch.device("cuda"), 0) == 3
+    )

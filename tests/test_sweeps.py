@@ -36,6 +36,9 @@ def elsewhere(tmp_path, monkeypatch):
 
 @contextmanager
 def started(*words, **settings):
+    # Tests that a shell runs in the background would pass on its deafness to Ctrl-C.
+    settings["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+
     with subprocess.Popen([sys.executable, "-m", *words], **settings) as process:
         try:
             yield process
