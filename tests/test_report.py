@@ -24,8 +24,9 @@ from benchmarks.cli import main
 from benchmarks.metrics import picture
 from benchmarks.report.colors import COLORS, FOR_PLUGINS, color_of
 from benchmarks.report.comparison import Estimate, comparisons
-from benchmarks.report.document import Plot
+from benchmarks.report.document import Plot, Section
 from benchmarks.report.entries import Column
+from benchmarks.report.latex import as_document
 from benchmarks.report.plots.charts import Point, front, pareto
 from benchmarks.report.sections import winners
 from benchmarks.store import Store
@@ -139,6 +140,38 @@ def test_a_c2st_that_is_only_a_bound_wins_nothing(tmp_path):
     assert winners([comparison]).sheets[0].rows[0][1].text == "mdn"
 
 
+def test_every_csv_file_flags_a_bound(tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmarks.report.writing.write_figure", lambda *_: (1, 1))
+    shutil.copytree(ROOT / "results/leaderboard/records/slcp", tmp_path / "records/slcp")
+    shutil.copytree(ROOT / "results/leaderboard/tables", tmp_path / "tables")
+    scores = pd.DataFrame(
+        r | r["scores"] for r in Store(tmp_path).read_all() if r["preset"] == "cpu"
+    )
+    expected = set(scores.query("c2st_is_a_bound == 1").method)
+
+    assert main(["report", str(tmp_path), "--reports", str(tmp_path)]) == 0
+
+    summary = pd.read_csv(tmp_path / "report.csv").query("is_a_bound")
+    table = pd.read_csv(tmp_path / "leaderboard.csv").query("c2st_is_a_bound")
+
+    assert "quantile_forest" in expected
+    assert set(summary.method) == {name.split()[0] for name in table.method} == expected
+    assert set(summary.metric) == {"c2st"}
+
+
+def test_a_winner_has_a_rival_and_its_larger_budget_is_told():
+    def comparison(*methods):
+        pairs = {"snpe_sequential": 10_000}
+        scores = {m: {"c2st": 0.6, "training_pairs": pairs.get(m, 1000)} for m in methods}
+        return comparisons(record(m, n_train=1000, scores=scores[m])[1] for m in methods)
+
+    assert not winners(comparison("snpe_sequential", "marginal")).sheets
+    assert not winners(comparison("mdn", "maf")).notes
+    assert winners(comparison("snpe_sequential", "maf")).notes == [
+        "snpe_sequential had 1,000 pairs for each observation, and 10,000 in all."
+    ]
+
+
 @given(st.lists(st.tuples(st.integers(1, 6), st.integers(1, 6)), min_size=1, unique=True))
 def test_the_front_is_what_nothing_dominates(pairs):
     points = [Point(seconds, Estimate(score, None), None) for seconds, score in pairs]
@@ -223,6 +256,15 @@ def test_the_latex_compiles(report, tmp_path, name):
     assert result.returncode == 0, result.stdout[-1000:]
     assert r"\toprule" in source
     assert r"100\% of \$x\_1" in source
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed.")
+def test_a_long_path_stays_on_the_page(tmp_path):
+    path = "/folder" * 30
+    (tmp_path / "a.tex").write_text(as_document([Section("a", path, notes=[path])]), "utf-8")
+    command = "pdflatex", "-interaction=nonstopmode", "a.tex"
+
+    assert b"Overfull" not in subprocess.check_output(command, cwd=tmp_path)
 
 
 def test_the_page_works_offline_and_keeps_text_as_text(report, browser):

@@ -141,6 +141,9 @@ class Comparison:
 
         return next((picture["views"] for picture in pictures), [])
 
+    def rivals(self, metric: str) -> int:
+        return sum(row.competes(metric) for row in self.rows)
+
     def tied(self, name: str, observation: int | None = None) -> list[Row]:
         r"""Returns the best row, and then those that cannot be told from it.
 

@@ -32,8 +32,7 @@ class Column(NamedTuple):
     def entries(self, comparison: Comparison) -> list[Entry]:
         r"""Returns one entry for each row. A method that has no rival is not marked as the best."""
 
-        rivals = sum(row.competes(self.metric) for row in comparison.rows)
-        is_ranked = rivals > 1 and self.metric not in UNRANKED
+        is_ranked = comparison.rivals(self.metric) > 1 and self.metric not in UNRANKED
         tied = {row.key for row in comparison.tied(*self)} if is_ranked else set()
 
         return [self.entry(row, row.key in tied) for row in comparison.rows]

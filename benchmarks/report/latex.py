@@ -40,7 +40,7 @@ def as_tables(section: Section) -> str:
     for sheet in section.sheets:
         caption = ". ".join(filter(None, (section.title, sheet.title, section.caption)))
         for part in _tabulars(sheet):
-            lines += [r"\begin{table}", r"\centering", part, rf"\caption{{{_plain(caption)}}}"]
+            lines += [r"\begin{table}", r"\centering", part, rf"\caption{{{_prose(caption)}}}"]
             lines += [r"\end{table}", r"\clearpage" * bool(sheet.rows[ROWS_ON_A_PAGE:])]
 
     return "\n".join([*filter(None, lines), *(f"% {_plain(n)}" for n in section.notes), ""])
@@ -53,10 +53,10 @@ def as_document(sections: Sequence[Section]) -> str:
     lines += [r"\parskip=6pt", r"\raggedright", r"\begin{document}"]
 
     for section in sections:
-        lines += [rf"\section*{{{_plain(section.title)}}}", _plain(section.caption)]
+        lines += [rf"\section*{{{_prose(section.title)}}}", _plain(section.caption)]
         for sheet in section.sheets:
-            lines += [sheet.title and rf"\subsection*{{{_plain(sheet.title)}}}", *_tabulars(sheet)]
-        lines += (rf"{{\small {_plain(note)}\par}}" for note in section.notes)
+            lines += [sheet.title and rf"\subsection*{{{_prose(sheet.title)}}}", *_tabulars(sheet)]
+        lines += (rf"{{\small {_prose(note)}\par}}" for note in section.notes)
 
     return "\n\n".join([*filter(None, lines), "\\end{document}\n"])
 
@@ -87,6 +87,12 @@ def _tabulars(sheet: Sheet) -> list[str]:
         "\n".join([*start, *rows[i : i + ROWS_ON_A_PAGE], r"\bottomrule", r"\end{tabular}}"])
         for i in range(0, len(rows), ROWS_ON_A_PAGE)
     ]
+
+
+def _prose(text: str) -> str:
+    r"""Lets a line break within a long path."""
+
+    return _plain(text).replace("/", r"/\allowbreak{}")
 
 
 def _plain(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from benchmarks.report.comparison import Comparison, Row
 from benchmarks.store import Record
 
-__all__ = ["TIES", "notes"]
+__all__ = ["TIES", "larger_budgets", "notes"]
 
 TIES = (
     "Marked entries are the best, or tied with it: a paired t-test over the seeds cannot tell them "
@@ -17,6 +17,17 @@ def notes(found: Sequence[Comparison], metrics: Sequence[str]) -> list[str]:
     r"""Returns the notes for a table of some metrics."""
 
     return list(dict.fromkeys(note for comparison in found for note in _notes(comparison, metrics)))
+
+
+def larger_budgets(rows: Sequence[Row]) -> Iterator[str]:
+    r"""Names the rows that had more pairs than their table says, as sequential methods do."""
+
+    for row in rows:
+        if (pairs := row.estimate("training_pairs")) and pairs.mean > row.scored[0]["n_train"]:
+            yield (
+                f"{row.name} had {row.scored[0]['n_train']:,} pairs for each observation, "
+                f"and {pairs.mean:,.0f} in all."
+            )
 
 
 def _notes(comparison: Comparison, metrics: Sequence[str]) -> Iterator[str]:
@@ -42,6 +53,8 @@ def _notes(comparison: Comparison, metrics: Sequence[str]) -> Iterator[str]:
 
     for row in rows:
         yield from _of_a_row(row, comparison.setting.task)
+
+    yield from larger_budgets(rows)
 
     if any("seconds" in name for name in metrics):
         yield from (_of_times(record) for record in scored if "timing" in record["details"])

@@ -8,20 +8,21 @@ from benchmarks.metrics import METRICS
 from benchmarks.report.comparison import REFERENCE_ROWS, Comparison, labels
 from benchmarks.report.document import Entry, Plot, Section, Sheet
 from benchmarks.report.entries import Column, heading_of, name_entry, seeds_entry
-from benchmarks.report.notes import notes
+from benchmarks.report.notes import larger_budgets, notes
 from benchmarks.store import Record
 
 __all__ = ["matrix", "provenance", "setting_section", "unscored", "winners"]
 
 
 def winners(found: Sequence[Comparison]) -> Section:
-    r"""Names the best method of each setting, with its costs and with those that tie with it."""
+    r"""Names the best method of each setting that has rivals, with its costs and its ties."""
 
-    rows, costs = [], ("fit_seconds", "seconds_per_batch")
+    rows, remarks, costs = [], [], ("fit_seconds", "seconds_per_batch")
 
     for comparison, label in zip(found, labels(found), strict=True):
-        if (metric := comparison.leading_metric) and (tied := comparison.tied(metric)):
-            rivals = sum(row.competes(metric) for row in comparison.rows)
+        if (metric := comparison.leading_metric) and (rivals := comparison.rivals(metric)) > 1:
+            tied = comparison.tied(metric)
+            remarks += larger_budgets(tied)
             rows.append([
                 Entry(label, link=comparison.file_name),
                 name_entry(tied[0]),
@@ -39,7 +40,7 @@ def winners(found: Sequence[Comparison]) -> Section:
     if any(comparison.setting.preset == "smoke" for comparison in found):
         caption += " These are smoke runs, whose scores mean nothing."
 
-    return Section("winners", "Which method wins where", caption, sheets)
+    return Section("winners", "Which method wins where", caption, sheets, [*dict.fromkeys(remarks)])
 
 
 def setting_section(comparison: Comparison) -> Section:

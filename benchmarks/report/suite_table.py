@@ -65,14 +65,16 @@ class SuiteTable:
 
     def csv_rows(self) -> Iterator[list[Any]]:
         metrics = self.table.metrics
-        yield ["source", "setting", "method", *metrics, *(f"{name}_error" for name in metrics)]
+        rows = [(comparison, row) for comparison in self.found for row in comparison.rows]
+        bounded = [m for m in metrics if any(row.is_bound(m) for _, row in rows)]
+        extras = [f"{m}_error" for m in metrics] + [f"{m}_is_a_bound" for m in bounded]
 
-        for comparison in self.found:
-            for row in comparison.rows:
-                means, errors = zip(
-                    *(row.estimate(m) or (None, None) for m in metrics), strict=True
-                )
-                yield ["measured", comparison.title, row.name, *means, *errors]
+        yield ["source", "setting", "method", *metrics, *extras]
+
+        for comparison, row in rows:
+            means, errors = zip(*(row.estimate(m) or (None, None) for m in metrics), strict=True)
+            bounds = map(row.is_bound, bounded)
+            yield ["measured", comparison.title, row.name, *means, *errors, *bounds]
 
         for method, values in self.table.printed.items():
             yield ["printed", self._printed_title, method, *map(values.get, metrics)]

@@ -123,7 +123,7 @@ def _score_rows(records: Sequence[Record]) -> Iterator[Sequence[Any]]:
 
 def _summary_rows(found: Sequence[Comparison]) -> Iterator[Sequence[Any]]:
     names = "method", "method_variant", "metric", "mean", "standard_error", "seeds", "tied"
-    yield *Setting._fields, *names, "older_code"
+    yield *Setting._fields, *names, "older_code", "is_a_bound"
 
     for comparison in found:
         for metric in comparison.metrics:
@@ -131,7 +131,14 @@ def _summary_rows(found: Sequence[Comparison]) -> Iterator[Sequence[Any]]:
                 if estimate := row.estimate(metric):
                     numbers = (v if v is None else float(f"{v:.6g}") for v in estimate)
                     rest = len(row.values(metric)), entry.is_tied, comparison.older_exam
-                    yield *comparison.setting, *row.key, metric, *numbers, *rest
+                    yield (
+                        *comparison.setting,
+                        *row.key,
+                        metric,
+                        *numbers,
+                        *rest,
+                        row.is_bound(metric),
+                    )
 
 
 def _write_csv(rows: Iterable[Sequence[Any]], path: Path) -> None:
