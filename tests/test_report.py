@@ -27,6 +27,7 @@ from benchmarks.report.comparison import Estimate, comparisons
 from benchmarks.report.document import Plot, Section
 from benchmarks.report.entries import Column
 from benchmarks.report.latex import as_document
+from benchmarks.report.plots import compact
 from benchmarks.report.plots.charts import Point, front, pareto
 from benchmarks.report.sections import winners
 from benchmarks.store import Store
@@ -191,11 +192,24 @@ def test_all_colours_stay_apart_for_the_colour_blind(vision):
 
 def test_a_method_has_its_colour_in_every_figure(report):
     for path in report.glob("*.png"):
-        pixels = np.array([color for _, color in Image.open(path).convert("RGB").getcolors()])
+        pixels = np.array(
+            [color for _, color in Image.open(path).convert("RGB").getcolors(1 << 24)]
+        )
 
         for method in ("cgmmd", "mdn"):
             nearest = np.abs(pixels - ImageColor.getrgb(color_of(method)))
-            assert nearest.max(axis=1).min() < 16, path.name
+            assert nearest.max(axis=1).min() <= 6, path.name
+
+
+@pytest.mark.parametrize(("channels", "mode"), [(1, "P"), (3, "RGB")])
+def test_a_palette_changes_no_colour_that_shows(channels, mode):
+    pixels = (
+        np.random.default_rng(0).integers(256, size=(64, 64, channels)).repeat(3 // channels, 2)
+    )
+    kept = compact(Image.fromarray(pixels.astype(np.uint8)))
+
+    assert kept.mode == mode
+    assert np.abs(np.asarray(kept.convert("RGB")) - pixels).max() <= 6
 
 
 @pytest.mark.parametrize("targets", [1, 3])

@@ -6,17 +6,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib import style
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from PIL import Image
+from PIL import Image, ImageChops
 from PIL.PngImagePlugin import PngInfo
 
 from benchmarks.report.document import Plot
 from benchmarks.report.plots.charts import front, seeds, sizes
 from benchmarks.report.plots.panels import draws, grids, ranks
 
-__all__ = ["Files", "render"]
+__all__ = ["Files", "compact", "render"]
 
+UNSEEN_SHIFT = 6  # of 255
 STYLE: dict[str, Any] = {
     "figure.dpi": 110,
     "figure.titlesize": 10,
@@ -56,6 +58,15 @@ def render(plot: Plot, results: Path, stamp: str) -> Files | None:
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
 
     info.add_text("Source", stamp)
-    image.convert("RGB").quantize(64, Image.Quantize.MAXCOVERAGE).save(png, "png", pnginfo=info)
+    compact(image.convert("RGB")).save(png, "png", pnginfo=info)
 
     return Files(png.getvalue(), pdf.getvalue(), image.size)
+
+
+def compact(image: Image.Image) -> Image.Image:
+    r"""Halves a file with a palette, unless that would show, as it does in colour photographs."""
+
+    indexed = image.quantize(256, Image.Quantize.MAXCOVERAGE)
+    shift = np.max(ImageChops.difference(image, indexed.convert("RGB")).getextrema())
+
+    return indexed if shift <= UNSEEN_SHIFT else image

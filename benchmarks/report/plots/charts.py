@@ -212,7 +212,7 @@ def _label(axes: Axes, points: Sequence[Point]) -> None:
         name = name if name != "…" else "…" + point.row.name[-LONGEST_LABEL:]
         width, height = axes.annotate(name, at).get_window_extent().size
         axes.texts[-1].remove()
-        rises = (0, 0.6, -0.6, 1.2, -1.2, 2, -2, 3, -3)
+        rises = (0, 0.6, -0.6, 1.2, -1.2, 2, -2, 3, -3, 4, -4, 5, -5)
         places = product(rises, (6, -6 - width))
         boxes = [
             Bbox.from_bounds(x + dx, y + (r - 0.5) * height, width, height) for r, dx in places
