@@ -16,9 +16,9 @@ ON_IMAGES = {"cgmmd": {}, "diffusion": {"sampling_steps": 8}, "distilled_diffusi
 
 
 @cache
-def fitted(method, task_name, device):
+def fitted(method, task_name, device, rows=10_000):
     task = make_task(task_name)
-    x, y = task.pairs(1000)
+    x, y = task.pairs(rows)
     offered = {"observation": x[0], **{n: getattr(task, n, None) for n in ("prior", "simulator")}}
     offered["conditional"] = getattr(task, "conditional", None)
     needs = {need: offered[need] for need in sampler_class(method).needs}
@@ -44,10 +44,12 @@ def test_a_posterior(timed, device, method):
 @pytest.mark.parametrize("method", PEERS)
 @pytest.mark.parametrize("conditions", [1, 100, 100_000])
 @pytest.mark.parametrize("task", ["two_moons", "bernoulli_glm"])
-def test_many(timed, device, task, conditions, method):
-    sampler, x = fitted(method, task, device)
+@pytest.mark.parametrize("rows", [10_000, 1000])  # on few rows, cgmmd and mdn are committees
+def test_many(timed, device, rows, task, conditions, method):
+    sampler, x = fitted(method, task, device, rows)
     x, n = x.repeat(100, 1)[:conditions], 100_000 // conditions
-    timed(f"100,000 draws at {conditions:,} conditions of {task}", lambda: sampler.sample(x, n), 3)
+    group = f"100,000 draws at {conditions:,} conditions of {task}, fitted on {rows:,} rows"
+    timed(group, lambda: sampler.sample(x, n), 3)
 
 
 @pytest.mark.parametrize("way", ["sample", "sample_numpy", "network"])
