@@ -17,7 +17,7 @@ __all__ = ["matrix", "provenance", "setting_section", "unscored", "winners"]
 def winners(found: Sequence[Comparison]) -> Section:
     r"""Names the best method of each setting that has rivals, with its costs and its ties."""
 
-    rows, remarks, costs = [], [], ("fit_seconds", "seconds_per_batch")
+    rows, remarks, costs = [], list[str](), ("fit_seconds", "seconds_per_batch")
 
     for comparison, label in zip(found, labels(found), strict=True):
         if (metric := comparison.leading_metric) and (rivals := comparison.rivals(metric)) > 1:
