@@ -19,6 +19,9 @@ from cgmmd.networks.patches import Patches
 from cgmmd.networks.patchwise import SIDE, PatchEncoder, image_generator, patch_blocks
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count, Fraction, NonNegative, Positive
+from cgmmd.randomness import (
+    Initialisation,
+)
 from cgmmd.training.loop import Objective, TrainingOptions
 
 __all__ = ["AdversarialOptions", "AdversarialSampler", "Critic"]
@@ -93,7 +96,9 @@ class AdversarialSampler(NeuralSampler):
         o, d, p = self.options, self.x_features, self.y_features
 
         if o.generator == "patches":
-            return image_generator(self.x_shape or (1,), self._standard_bounds, o.width, o.depth)
+            return image_generator(
+                self.x_shape or (1,), self.encoding.y.standard_bounds, o.width, o.depth
+            )
         if o.generator == "mlp":
             m = p + o.extra_noise
             return JoinedGenerator(MLP(m + d, p, o.width, o.depth, o.slope), m)
@@ -111,7 +116,8 @@ class AdversarialSampler(NeuralSampler):
         return MLP(self.x_features + self.y_features, 1, o.width, o.critic_depth, o.slope)
 
     def _learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
-        o, critic = self.options, self._build_critic().to(self.device)
+        with Initialisation():
+            o, critic = self.options, self._build_critic().to(self.device)
 
         def critic_loss(rows: Tensor) -> Tensor:
             with torch.no_grad():

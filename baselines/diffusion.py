@@ -13,7 +13,13 @@ from cgmmd.losses.discrepancy import kernel_score
 from cgmmd.losses.kernels import distance
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count, Fraction, NonNegative
-from cgmmd.randomness import derive_seed, seeded
+from cgmmd.randomness import (
+    derive_seed,
+    integers,
+    normal,
+    reseeded,
+    uniform,
+)
 from cgmmd.training.loop import TrainingOptions
 
 __all__ = ["Diffusion", "DiffusionOptions", "fewest_steps", "guided"]
@@ -74,6 +80,7 @@ class Diffusion(NeuralSampler):
         "smoke": {"steps": 20, "sampling_steps": 8},
         "full": {"steps": 60_000, "width": 128, "patience": 50},
     }
+    has_own_generator = True
     is_static = True
 
     options: DiffusionOptions
@@ -103,7 +110,9 @@ class Diffusion(NeuralSampler):
         if is_image(self.y_shape):
             from baselines.unet import UNetDenoiser  # diffusers' models take seconds to import
 
-            return UNetDenoiser(self.x_shape or (1,), self._standard_bounds, o.width, o.depth)
+            return UNetDenoiser(
+                self.x_shape or (1,), self.encoding.y.standard_bounds, o.width, o.depth
+            )
 
         return VectorDenoiser(self.x_features, self.y_features, o.width, o.depth)
 
@@ -122,18 +131,18 @@ class Diffusion(NeuralSampler):
     def _energy_score(self, x: Tensor, y: Tensor, steps: int) -> float:
         r"""Scores two draws for each pair. Every count gets the same noise, which then cancels."""
 
-        with seeded(derive_seed(self.seed, "steps"), self.device):
+        with reseeded(derive_seed(self.seed, "steps"), self.device):
             z = torch.cat(
                 [self._draw(part, 2, steps) for part in x.split(1 + self._chunk_size // 2)]
             )
 
-        z = z.clamp(*self._standard_bounds.view(2, -1))
+        z = z.clamp(*self.encoding.y.standard_bounds.view(2, -1))
 
         return float(kernel_score(distance, self.support.fold(y), z)) / 2
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
-        t, noise = torch.randint(LEVELS, (len(y),), device=y.device), torch.randn_like(y)
-        kept = torch.rand(len(y), 1, device=y.device) >= self.options.condition_dropout
+        t, noise = integers(LEVELS, len(y), device=y.device), normal(*y.shape, device=y.device)
+        kept = uniform(len(y), 1, device=y.device) >= self.options.condition_dropout
 
         scheduler = self.network.levels.scheduler
         z, v = scheduler.add_noise(y, noise, t), scheduler.get_velocity(y, noise, t)
@@ -141,7 +150,7 @@ class Diffusion(NeuralSampler):
         return (self.network.given(x, kept)(z[:, None], t[:, None])[:, 0] - v).square().mean()
 
     def _draw(self, x: Tensor, n: int, steps: int | None = None) -> Tensor:
-        noise = torch.randn(len(x), n, self.y_features, device=x.device)
+        noise = normal(len(x), n, self.y_features, device=x.device)
         o, velocity = self.options, self._velocity(x)
         draws = self.network.levels.denoise(
             velocity, noise, steps or int(o.sampling_steps), o.solver == "multistep"

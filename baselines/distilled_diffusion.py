@@ -12,7 +12,12 @@ from baselines.denoising import LEVELS, NoiseLevels, Velocity
 from baselines.diffusion import Diffusion, DiffusionOptions, guided
 from cgmmd.data.images import Rows, is_image
 from cgmmd.options import Absent, Count, Positive
-from cgmmd.randomness import derive_seed, seeded
+from cgmmd.randomness import (
+    derive_seed,
+    integers,
+    normal,
+    reseeded,
+)
 from cgmmd.storage.files import digest
 from cgmmd.training.loop import Objective
 
@@ -55,6 +60,7 @@ class DistilledDiffusion(Diffusion):
         "smoke": {"steps": 20, "halving_steps": 5, "teacher_steps": 16},
         "full": {**Diffusion.presets["full"], "halving_steps": 5000},
     }
+    has_own_generator = True
 
     options: DistillationOptions
 
@@ -91,7 +97,7 @@ class DistilledDiffusion(Diffusion):
         while steps > self.options.sampling_steps:
             steps //= 2
 
-            with seeded(derive_seed(self.seed, "student", steps), self.device):
+            with reseeded(derive_seed(self.seed, "student", steps), self.device):
                 self._distil(x, y, held_out, steps, scale)
 
             scale = 1
@@ -100,7 +106,8 @@ class DistilledDiffusion(Diffusion):
         r"""Takes a teacher's weights. Its training counts towards this fit's time."""
 
         def traits(s: Diffusion) -> str:
-            units = s.x_scaler.center, s.y_scaler.center, s.y_scaler.scale, s.support.bounds
+            x, y = s.encoding.x, s.encoding.y
+            units = x.scaler.center, y.scaler.center, y.scaler.scale, y.support.bounds
             return digest(units, s.x_shape, s.y_shape, s.options.width, s.options.depth)
 
         if not teacher.fitted or traits(teacher) != traits(self):
@@ -119,8 +126,9 @@ class DistilledDiffusion(Diffusion):
         o, teacher, stride = self.options, copy.deepcopy(self.network), LEVELS // steps
 
         def loss(x: Tensor, y: Tensor) -> Tensor:
-            t = stride * torch.randint(1, steps + 1, (len(y), 1), device=y.device) - 1
-            z = teacher.levels.scheduler.add_noise(y, torch.randn_like(y), t[:, 0])[:, None]
+            t = stride * (1 + integers(steps, len(y), 1, device=y.device)) - 1
+            noise = normal(*y.shape, device=y.device)
+            z = teacher.levels.scheduler.add_noise(y, noise, t[:, 0])[:, None]
 
             with torch.no_grad():
                 v = distillation_target(teacher.levels, guided(teacher, x, scale), z, t, stride)

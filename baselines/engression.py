@@ -55,7 +55,6 @@ class Engression(Sampler):
         "smoke": {"epochs": 2, "least_steps": 0},
         "full": {"epochs": 1500},
     }
-    draws_with_torch = True
     takes_atoms = True
     is_static = True
 

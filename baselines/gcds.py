@@ -30,6 +30,8 @@ class GCDS(AdversarialSampler):
         | https://doi.org/10.1080/01621459.2021.2016424
     """
 
+    has_own_generator = True
+
     options: GCDSOptions
 
     def _critic_loss(self, critic: Critic, real: Tensor, generated: Tensor) -> Tensor:

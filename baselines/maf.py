@@ -14,6 +14,9 @@ from cgmmd.data.images import Rows
 from cgmmd.networks.features import Features
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count, Positive
+from cgmmd.randomness import (
+    normal,
+)
 from cgmmd.training.loop import TrainingOptions
 
 __all__ = ["MAF"]
@@ -73,6 +76,7 @@ class MAF(NeuralSampler):
     """
 
     fits_density = True
+    has_own_generator = True
     image_limit = 2048, "A draw passes through each layer once for each of them."
 
     options: MAFOptions
@@ -118,8 +122,10 @@ class MAF(NeuralSampler):
 
     def _draw(self, x: Tensor, n: int) -> Tensor:
         context, guess, scale = self._given(x)
+        noise = normal(len(x) * n, self.y_features, device=x.device)  # nflows takes no generator
+        u, _ = self.network.flow._transform.inverse(noise, context.repeat_interleave(n, dim=0))
 
-        return self.support.fold(guess[:, None] + scale * self.network.flow.sample(n, context))
+        return self.support.fold(guess[:, None] + scale * u.view(len(x), n, -1))
 
     def _given(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         r"""Returns what the flow sees of x, and the least-squares guess with its error."""

@@ -19,6 +19,7 @@ class MDN(MixtureSampler):
     """
 
     fits_density = True
+    has_own_generator = True
     is_static = True
 
     network: MixtureGenerator

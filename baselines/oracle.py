@@ -27,6 +27,7 @@ class Oracle(Sampler):
     r"""Draws from :math:`P_{Y \mid X}` itself, which shows the best score and its noise."""
 
     needs = ("conditional",)
+    target_units = "original"
     network_calls = 0
 
     options: OracleOptions
@@ -38,6 +39,7 @@ class Oracle(Sampler):
         self.network = self._build()
 
     def _draw(self, x: Tensor, n: int) -> Tensor:
-        draws = self._needed("conditional")(self._given_x(x), n)
+        draws = self._needed("conditional")(self.encoding.x.decode(x), n)
+        draws = torch.as_tensor(draws).to(self.device).reshape(len(x) * n, -1)
 
-        return self.y_scaler.encode(torch.as_tensor(draws).to(self.device).reshape(len(x), n, -1))
+        return self.encoding.y.encode(draws, noise=False).view(len(x), n, -1)

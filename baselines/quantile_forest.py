@@ -9,8 +9,13 @@ from pydantic import Field
 from quantile_forest import RandomForestQuantileRegressor
 from torch import Tensor, nn
 
+from cgmmd.data.images import is_image
+from cgmmd.data.scaling import Scaler
 from cgmmd.options import Count, Options
-from cgmmd.randomness import fresh_seed
+from cgmmd.randomness import (
+    fresh_seed,
+    integers,
+)
 from cgmmd.sampler import Sampler
 
 __all__ = ["QuantileForest"]
@@ -43,8 +48,8 @@ class QuantileForest(Sampler):
     """
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {"smoke": {"trees": 10}, "full": {"trees": 1000}}
-    draws_with_torch = True
-    takes_atoms = True
+    has_own_generator = True
+    target_units = "original"
     image_limit = 256, "Each split weighs every pixel of x against every pixel of y."
     network_calls = 0
 
@@ -55,7 +60,18 @@ class QuantileForest(Sampler):
         return Trees()
 
     def _train(self, x: Tensor, y: Tensor) -> None:
-        self.network = Trees.of(self._grown(x, y), y).to(self.device)
+        self.network = Trees.of(self._grown(x, self._scaled(y)), y).to(self.device)
+
+    def _scaled(self, y: Tensor) -> Tensor:
+        r"""Gives the targets equal weight in the splits, as pixels and indicators have."""
+
+        if is_image(self.y_shape):
+            return y
+
+        kinds = self.encoding.y.constraints.kinds
+        is_number = [j < len(kinds) and not kinds[j].is_label for j in range(y.shape[1])]
+
+        return Scaler.fit(y).encode(y).where(torch.tensor(is_number, device=y.device), 2 * y)
 
     def _grown(self, x: Tensor, y: Tensor) -> RandomForestQuantileRegressor:
         return RandomForestQuantileRegressor(
@@ -68,7 +84,7 @@ class QuantileForest(Sampler):
 
     def _draw(self, x: Tensor, n: int) -> Tensor:
         roots = self.network.roots
-        trees = torch.randint(len(roots), (len(x), n), device=x.device)
+        trees = integers(len(roots), len(x), n, device=x.device)
 
         if n < len(roots):
             return self.network(x, roots[trees])

@@ -38,9 +38,11 @@ class Regression(NeuralSampler):
     """
 
     exempt: ClassVar[dict[str, str]] = dict.fromkeys(
-        ("two_modes", "tails", "repeated_conditions"), "Its draws are all the conditional mean."
+        ("two_modes", "tails", "repeated_conditions", "atoms", "positivity"),
+        "Its draws are all the conditional mean.",
     )
-    takes_atoms = True
+    has_own_generator = True
+    target_units = "standard"
     is_static = True
 
     options: RegressionOptions
@@ -58,7 +60,9 @@ class Regression(NeuralSampler):
         o, d, p = self.options, self.x_features, self.y_features
 
         if self.image_shape:
-            return image_generator(self.x_shape or (1,), self._standard_bounds, o.width, o.depth)
+            return image_generator(
+                self.x_shape or (1,), self.encoding.y.standard_bounds, o.width, o.depth
+            )
 
         features = Features(d, p)
         offset = zeroed(ResidualMLP(features.size, p, o.width, o.depth, gated=True))

@@ -56,7 +56,6 @@ class SbiSampler(Sampler):
         "full": {"patience": 50},
     }
     trainer_class: ClassVar[Any] = NPE
-    draws_with_torch = True
     fits_density = True
     image_limit: ClassVar[tuple[int, str] | None] = (
         2048,

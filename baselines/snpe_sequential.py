@@ -12,7 +12,7 @@ from torch.distributions import Distribution, constraints
 
 from baselines.npe_nsf import SplineNPE, SplineOptions
 from baselines.sbi_training import quiet
-from cgmmd.data.scaling import Scaler
+from cgmmd.data.targets import Targets
 from cgmmd.options import Absent, Count
 from cgmmd.training.checkpoint import Checkpoint
 
@@ -58,7 +58,7 @@ class SequentialSNPE(SplineNPE):
 
     def _train(self, x: Tensor, y: Tensor) -> None:
         share, simulator = len(x) // self.options.rounds, self._needed("simulator")
-        prior = _StandardPrior(self._needed("prior"), self._given_y, self.y_scaler, y)
+        prior = _StandardPrior(self._needed("prior"), self.encoding.y, y)
         observation = self._observation()
 
         with quiet():
@@ -69,11 +69,11 @@ class SequentialSNPE(SplineNPE):
                 proposal = DirectPosterior(deepcopy(self.network), prior, enable_transform=False)
 
                 with torch.no_grad():
-                    y = self._draw_within_walls(observation, share)[0]
+                    y = self._drawing().valid(observation, share)[0][0]
                     y = y[prior.log_prob(y).isfinite()]
-                    x = torch.as_tensor(simulator(self._given_y(y))).to(self.device)
+                    x = torch.as_tensor(simulator(prior.given(y))).to(self.device)
 
-                x = self.x_scaler.encode(x.reshape(len(y), -1))
+                x = self.encoding.x.encode(x.reshape(len(y), -1))
                 trainer.append_simulations(y, x, proposal.set_default_x(observation))
                 self._run(trainer, Checkpoint())
 
@@ -84,7 +84,8 @@ class SequentialSNPE(SplineNPE):
         return super()._draw(x, n)
 
     def _observation(self) -> Tensor:
-        observation = self._encode_query(self._query(self._needed("observation")))
+        conditions = self.encoding.x
+        observation = conditions.encode_query(conditions.query(self._needed("observation")))
 
         if len(observation) != 1:
             raise ValueError(f"The observation must be one condition, not {len(observation)}.")
@@ -95,12 +96,17 @@ class SequentialSNPE(SplineNPE):
 class _StandardPrior(Distribution):
     r"""A prior as a density in standard units, up to a constant."""
 
-    def __init__(
-        self, prior: Distribution, given: Callable[[Tensor], Tensor], scaler: Scaler, draws: Tensor
-    ) -> None:
+    def __init__(self, prior: Distribution, targets: Targets, draws: Tensor) -> None:
         super().__init__(event_shape=draws.shape[1:], validate_args=False)
 
-        self.prior, self.given, self.scaler, self.draws = prior, given, scaler, draws
+        self.prior, self.targets, self.draws = prior, targets, draws
+
+    def given(self, value: Tensor) -> Tensor:
+        r"""Returns targets as the user's functions expect them: units, shape, type, the CPU."""
+
+        y = self.targets.decode(value).to("cpu", self.targets.dtype)
+
+        return y.reshape(-1, *self.targets.layout.shape)
 
     @property
     def support(self) -> constraints.Constraint:
@@ -116,4 +122,4 @@ class _StandardPrior(Distribution):
         density = torch.full((len(y),), -torch.inf)
         density[inside] = self.prior.log_prob(y[inside])[..., None].flatten(1).sum(dim=1).float()
 
-        return density.to(value) - self.scaler.log_slope(self.scaler.decode(value)).float()
+        return density.to(value) - self.targets.log_slope(value.reshape(len(y), -1)).float()

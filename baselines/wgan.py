@@ -7,6 +7,9 @@ from torch import Tensor
 
 from baselines.adversarial import AdversarialOptions, AdversarialSampler, Critic
 from cgmmd.options import Positive
+from cgmmd.randomness import (
+    uniform,
+)
 
 __all__ = ["WGAN", "WGANOptions"]
 
@@ -35,10 +38,12 @@ class WGAN(AdversarialSampler):
         | https://arxiv.org/abs/1704.00028
     """
 
+    has_own_generator = True
+
     options: WGANOptions
 
     def _critic_loss(self, critic: Critic, real: Tensor, generated: Tensor) -> Tensor:
-        between = real.lerp(generated, torch.rand_like(real[:, :1])).requires_grad_()
+        between = real.lerp(generated, uniform(len(real), 1, device=real.device)).requires_grad_()
         (gradient,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
         penalty = (gradient.norm(dim=1) - 1).square().mean()
 

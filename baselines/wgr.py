@@ -33,6 +33,8 @@ class WGR(WGAN):
         | https://arxiv.org/abs/2306.15163
     """
 
+    has_own_generator = True
+
     options: WGROptions
 
     def _generator_loss(self, critic: Critic, x: Tensor, y: Tensor) -> Tensor:

@@ -4,19 +4,23 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
 from benchmarks.measuring import measure
-from benchmarks.metrics import MODULES, calibration, joint, scores
+from benchmarks.metrics import MODULES, calibration, joint, scores, support
 from benchmarks.plugins import method_class
-from benchmarks.tasks.base import Task, Units, make_task
+from benchmarks.tasks.base import Task, make_task
+from benchmarks.tasks.units import Units
 from benchmarks.trial import Exam, HeldOut, Trial, supplies_of, training_size
-from cgmmd.data.arrays import as_rows, check_lengths, is_frame
+from cgmmd.data.arrays import as_rows, check_lengths, has_text, is_frame
+from cgmmd.data.layout import Kinds
 from cgmmd.notices import notify
 from cgmmd.options import Count, checked
 from cgmmd.sampler import Sampler
 from cgmmd.tables.columns import Columns, as_frame
+from cgmmd.tables.targets import numeric_targets
 
 __all__ = ["evaluate", "score"]
 
@@ -71,7 +75,8 @@ def evaluate(
             samplers = [method]
         else:
             x, y = task.pairs(size, seed)
-            samplers = [new(seed, s).fit(x, y, task.bounds) for s in supplies_of(type(first), task)]
+            samplers = [new(seed, supply) for supply in supplies_of(type(first), task)]
+            samplers = [sampler.fit(x, y, task.bounds, kinds=task.kinds) for sampler in samplers]
 
         trial = Trial(task, Exam.of(task, seed, first.preset == "smoke"), samplers, seed)
 
@@ -89,7 +94,7 @@ def score(x: Any, y: Any, draws: Any) -> pd.DataFrame:
 
     Arguments:
         x: The conditions, with shape :math:`(N, *)`, or a data frame.
-        y: The targets, with shape :math:`(N, *)`.
+        y: The targets, with shape :math:`(N, *)`. Text counts as labels.
         draws: Two or more at each condition, with shape `(N, M, *y.shape[1:])`. At most 200
             count, chosen at random.
 
@@ -102,6 +107,11 @@ def score(x: Any, y: Any, draws: Any) -> pd.DataFrame:
         >>> print(found.set_index("metric").value["coverage_90"].round(1))
         0.9
     """
+
+    kinds = None
+
+    if has_text(y):
+        y, draws, kinds = _with_positions(y, draws)
 
     if x is None:
         x = torch.zeros(len(y))
@@ -124,9 +134,26 @@ def score(x: Any, y: Any, draws: Any) -> pd.DataFrame:
     order = torch.rand(z.shape[:2], generator=torch.Generator().manual_seed(0)).argsort(dim=1)
     z = z.take_along_dim(order[:, :MOST_DRAWS, None], dim=1)
 
-    held_out = HeldOut.of(x, y, z, Units.of(x, y))
+    held_out = HeldOut.of(x, y, z, units := Units.of(x, y, kinds=kinds))
+    found = scores.score(held_out) | calibration.score(held_out) | joint.score(held_out)
 
-    return _frame(scores.score(held_out) | calibration.score(held_out) | joint.score(held_out))
+    return _frame(found | support.score(y, z, units.constraints))
+
+
+def _with_positions(y: Any, draws: Any) -> tuple[np.ndarray, np.ndarray, Kinds]:
+    r"""Replaces the labels of targets and of draws by their positions among all of them."""
+
+    y, draws = np.asarray(y, object), np.asarray(draws, object)
+    width = y[0].size if y.ndim > 1 else 1
+
+    if draws.size % width:
+        raise ValueError(f"draws has the shape {draws.shape}, but y has {width} targets.")
+
+    cells = np.concatenate([part.reshape(-1, width) for part in (y, draws)])
+    _, numbers, layout = numeric_targets(None, cells)
+    kinds: Kinds = dict.fromkeys(layout.text, "labels")
+
+    return numbers[: len(y)].reshape(y.shape), numbers[len(y) :].reshape(draws.shape), kinds
 
 
 def _maker(method: Any, options: dict[str, Any]) -> Callable[[int, dict[str, Any]], Sampler]:

@@ -88,7 +88,7 @@ class Models:
 
     def _fit(self, cell: Cell, supply: dict[str, Any], path: Path) -> Fit:
         method, options = method_class(cell.method), {**options_of(cell), **supply}
-        (x, y), bounds = data_of(cell).pairs, task_of(cell).bounds
+        (x, y), task = data_of(cell).pairs, task_of(cell)
         checkpoint, busy = path.with_suffix(".checkpoint"), path.with_suffix(".busy")
         under_load = self.under_load or (checkpoint.exists() and busy.exists())
 
@@ -103,11 +103,13 @@ class Models:
             # The first fit in a process pays for imports, which are no part of a fit time.
             with suppress(Exception):
                 trial_fit = method(device=cell.device, preset="smoke", **supply)
-                trial_fit.fit(x[:WARM_UP_ROWS], y[:WARM_UP_ROWS], bounds)
+                trial_fit.fit(x[:WARM_UP_ROWS], y[:WARM_UP_ROWS], task.bounds, kinds=task.kinds)
 
         busy.touch() if under_load else busy.unlink(missing_ok=True)
         sampler = method(seed=cell.seed, device=cell.device, preset=cell.preset, **options)
-        sampler.fit(x, y, bounds, checkpoint=checkpoint, progress=self.progress)
+        sampler.fit(
+            x, y, task.bounds, kinds=task.kinds, checkpoint=checkpoint, progress=self.progress
+        )
 
         if sampler.can_save():
             sampler.save(path)

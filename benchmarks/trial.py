@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from benchmarks.tasks.base import Reference, Task, Units
+from benchmarks.tasks.base import Reference, Task
+from benchmarks.tasks.units import Units
 from cgmmd.randomness import derive_seed
 from cgmmd.sampler import Sampler
 
@@ -68,7 +69,7 @@ class HeldOut(NamedTuple):
 
     @classmethod
     def of(cls, x: Tensor, y: Tensor, draws: Tensor, units: Units) -> "HeldOut":
-        of_x, of_y = units.x.to(x.device).encode, units.y.to(x.device).encode
+        of_x, of_y = units.x.to(x.device).encode, units.of_targets
 
         return cls(of_x(x.flatten(1)), of_y(y.flatten(1)), of_y(draws.flatten(2)), units.bandwidth)
 

@@ -24,6 +24,7 @@ from cgmmd.networks.paper import ConvolutionalGenerator
 from cgmmd.networks.patchwise import image_generator
 from cgmmd.neural import USUAL_ROWS
 from cgmmd.options import Absent
+from cgmmd.randomness import normal, uniform
 from cgmmd.training.loop import Objective
 
 __all__ = ["CGMMD", "PaperCGMMD"]
@@ -60,12 +61,22 @@ class CGMMD(MixtureSampler):
         torch.Size([4, 100, 2])
     """
 
+    has_own_generator = True
+
     options: CGMMDOptions
     network: Generator
 
     @property
     def is_static(self) -> bool:  # type: ignore[override]
         return isinstance(self.options.generator, str) and self.options.graph != "discrete"
+
+    @property
+    def _runs_others_code(self) -> bool:
+        o = self.options
+
+        return (
+            super()._runs_others_code or not isinstance(o.generator, str) or o.embedding is not None
+        )
 
     @property
     def _can_have_members(self) -> bool:
@@ -136,9 +147,13 @@ class CGMMD(MixtureSampler):
         if isinstance(o.generator, nn.Module):
             return UserGenerator(o.generator, m, self.x_shape or (1,), p)
         if o.generator == "patches":
-            return image_generator(self.x_shape or (1,), self._standard_bounds, o.width, o.depth)
+            return image_generator(
+                self.x_shape or (1,), self.encoding.y.standard_bounds, o.width, o.depth
+            )
         if o.generator == "convolutional":
-            return ConvolutionalGenerator(self.x_shape or (1,), self._standard_bounds, o.width)
+            return ConvolutionalGenerator(
+                self.x_shape or (1,), self.encoding.y.standard_bounds, o.width
+            )
         if o.generator == "mixture":
             return MixtureGenerator(
                 d, p, o.width, o.depth, o.components, walls, o.curved, LOGIT_PACE, o.members
@@ -265,12 +280,12 @@ class CGMMD(MixtureSampler):
         return loss
 
     def _noise(self, rows: int, draws: int) -> Tensor:
-        noise = torch.empty(rows, draws, self.network.noise_features, device=self.device)
+        shape = rows, draws, self.network.noise_features
 
         if self.options.noise == "uniform":
-            return noise.uniform_(-math.sqrt(3), math.sqrt(3))
+            return math.sqrt(3) * (2 * uniform(*shape, device=self.device) - 1)
 
-        return noise.normal_()
+        return normal(*shape, device=self.device)
 
     def _graph(self, x: Rows) -> Graph:
         o = self.options
@@ -279,7 +294,7 @@ class CGMMD(MixtureSampler):
             x = resnet_embedding(x, self.x_shape or ())
         elif o.embedding is not None:
             with torch.no_grad():
-                embedded = as_rows(o.embedding(self._given_x(x[:])), "The embedding of x")
+                embedded = as_rows(o.embedding(self.encoding.x.decode(x[:])), "The embedding of x")
 
             check_lengths(x=x[:], embedding=embedded)
             x = embedded.to(x.device).reshape(len(x), -1)
@@ -297,6 +312,7 @@ class PaperCGMMD(CGMMD):
         "smoke": {"steps": 20},
         "full": {"steps": 50_000},
     }
+    has_own_generator = True
 
     options: PaperOptions
 

@@ -1,11 +1,15 @@
 r"""What CGMMD and its likelihood-trained sibling share: how a mixture is sized and chosen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from cgmmd.data.images import Rows
+from cgmmd.devices import in_float32
 from cgmmd.networks.committee import folds
 from cgmmd.networks.mixture import MixtureGenerator
 from cgmmd.neural import MAX_VALIDATION_ROWS, USUAL_ROWS, VALIDATION_PARTS, NeuralSampler
@@ -16,7 +20,7 @@ __all__ = ["FEW_ROWS", "MixtureOptions", "MixtureSampler"]
 
 FEW_ROWS, MANY_ROWS = 2000, 50_000
 MEMBERS, COMMITTEE_ROWS, MOST_TARGETS = 8, 5000, 32
-DECAY_STEP = 0.15
+DECAY_STEP, BLOCK_ROWS = 0.15, 16
 CHUNK_DRAWS, CHUNK_VALUES = 2**15, {"cpu": 2**21, "cuda": 2**26}
 
 
@@ -65,6 +69,32 @@ class MixtureSampler(NeuralSampler):
 
         return min(n * rows, max(CHUNK_DRAWS, rows), 1 + values // (4 * self.y_features))
 
+    def _sample_each(self, query: Tensor, n: int, seeds: Sequence[int]) -> Tensor:
+        r"""Gives each row its own noise, and passes several rows through the network at once."""
+
+        targets, network = self.encoding.y, self.network
+        is_plain = isinstance(network, MixtureGenerator) and not self._runs_others_code
+
+        if not is_plain or targets.may_reject or getattr(self.options, "noise", "") == "uniform":
+            return super()._sample_each(query, n, seeds)
+
+        size, source = min(BLOCK_ROWS, 1 + self._chunk(n) // n), torch.Generator(self.device)
+        blocks, width = [], cast(MixtureGenerator, network).noise_features
+
+        with in_float32(self.device), torch.no_grad():
+            noise = torch.zeros(size, width, n, device=self.device)
+
+            for i in range(0, len(query), size):
+                for own, seed in zip(noise, seeds[i : i + size], strict=False):
+                    own.normal_(generator=source.manual_seed(seed))
+
+                # Every block is full, or a row's rounding would depend on the size of the query.
+                x = self.encoding.x.encode_query(query[i : i + size])
+                u = network(noise.mT, F.pad(x, (0, 0, 0, size - len(x))))[: len(x)]
+                blocks.append(targets.within_bounds(targets.decode(u)).to(targets.dtype))
+
+        return torch.cat(blocks)
+
     @property
     def _components(self) -> int:
         return min(16, max(8, 48 // self.y_features))
@@ -83,7 +113,6 @@ class MixtureSampler(NeuralSampler):
         is_usual = getattr(o, "generator", "mixture") == "mixture" and o.optimizer == "soap"
         is_small = 2 * MEMBERS <= self.n_train < COMMITTEE_ROWS and self.y_features <= MOST_TARGETS
         suits = is_usual and is_small and self._can_have_members and o.validation > 0
-        suits &= not self._has_atom  # beside which the small batches miss a rare mode's share
 
         if self._chosen.get("members", MEMBERS if suits else 1) != 1:
             options |= {"members": MEMBERS, "batch_size": 64, "tolerance": 1.0}

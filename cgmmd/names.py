@@ -7,9 +7,18 @@ from importlib import import_module
 from importlib.metadata import EntryPoints, entry_points
 from typing import Any
 
-__all__ = ["PRESETS", "check_name", "lazy_names", "load_plugin", "plugins"]
+__all__ = [
+    "PRESETS",
+    "SAMPLERS",
+    "check_name",
+    "lazy_names",
+    "load_plugin",
+    "plugins",
+    "registered_name",
+]
 
 PRESETS = ("smoke", "cpu", "full")
+SAMPLERS = "cgmmd.samplers"
 
 
 def check_name(name: str, known: Collection[str], kind: str) -> None:
@@ -49,6 +58,18 @@ def load_plugin(group: str, name: str, kind: str) -> Any:
     except (Exception, SystemExit) as error:
         reason = f"{type(error).__name__}: {error}"
         raise ImportError(f"The {kind} {name!r} fails to import: {reason}") from error
+
+
+def registered_name(cls: type) -> str | None:
+    r"""Returns the name under which a class is registered, if there is one."""
+
+    for plugin in plugins(SAMPLERS):
+        within = f"{cls.__module__}.".startswith(f"{plugin.module}.")
+
+        if within and plugin.attr == cls.__qualname__:
+            return plugin.name
+
+    return None
 
 
 def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:

@@ -11,6 +11,9 @@ from torch import Tensor, nn
 from cgmmd.data.images import Pixels, Rows, is_image, sample_of
 from cgmmd.networks.features import Features
 from cgmmd.networks.layers import ClosedForm
+from cgmmd.randomness import (
+    permutation,
+)
 from cgmmd.sampler import Sampler
 from cgmmd.training.loop import Objective, Outcome, TrainingOptions, train
 
@@ -35,7 +38,6 @@ class NeuralSampler(Sampler):
         "smoke": {"steps": 20},
         "full": {"steps": 30_000, "width": 128, "patience": 50},
     }
-    draws_with_torch = True
     image_limit = 4096, "Its least-squares start takes time in the cube of that number."
 
     options: TrainingOptions
@@ -56,7 +58,7 @@ class NeuralSampler(Sampler):
         return Objective(self.network, lambda rows: self._loss(*self._batch(x, y, rows)))
 
     def _batch(self, x: Rows, y: Rows, rows: Tensor) -> tuple[Tensor, Tensor]:
-        return x[rows], y[rows] if self.takes_atoms else self._dithered(y[rows])
+        return x[rows], y[rows] if self.takes_atoms else self.encoding.y.with_fresh_noise(y[rows])
 
     def _vector_options(self) -> dict[str, Any]:
         r"""Gives more rows more steps and less decay, and watches few rows more closely."""
@@ -94,7 +96,7 @@ class NeuralSampler(Sampler):
             if isinstance(module, ClosedForm):
                 module.start_from(*sample_of(x, y))
 
-        start(network := self._build().to(self.device))
+        start(network := self._new_network())
 
         return network
 
@@ -129,7 +131,7 @@ def hold_out(
         return x, y, None
 
     count = min(max(int(share * len(x)), MIN_VALIDATION_ROWS), most, len(x) - 2)
-    held, kept = torch.randperm(len(x), device=x.device).tensor_split([count])
+    held, kept = permutation(len(x), x.device).tensor_split([count])
 
     x_kept, y_kept = (r.subset(kept) if isinstance(r, Pixels) else r[kept] for r in (x, y))
 

@@ -1,11 +1,11 @@
 r"""Telling the user what was left out or assumed."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-__all__ = ["Notice", "heard", "notify"]
+__all__ = ["Notice", "heard", "listed", "notify"]
 
 
 class Notice(UserWarning):
@@ -14,6 +14,12 @@ class Notice(UserWarning):
 
 def notify(text: str) -> None:
     warnings.warn(text, Notice, stacklevel=2)
+
+
+def listed(words: Sequence[str], most: int = 10) -> str:
+    r"""Joins the first words of a list, and counts the others."""
+
+    return ", ".join(words[:most]) + f" and {len(words) - most:,} more" * (len(words) > most)
 
 
 @contextmanager

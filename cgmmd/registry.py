@@ -3,40 +3,26 @@ r"""Samplers by name, from the entry points of the group `cgmmd.samplers`."""
 import os
 from typing import TYPE_CHECKING, Any
 
-from cgmmd.names import load_plugin, plugins
+from cgmmd.names import SAMPLERS, load_plugin, plugins
 
 if TYPE_CHECKING:
     import torch
 
     from cgmmd.sampler import Sampler
 
-__all__ = ["available", "load", "make", "registered_name", "sampler_class"]
-
-GROUP = "cgmmd.samplers"
+__all__ = ["available", "load", "make", "sampler_class"]
 
 
 def available() -> list[str]:
     r"""Returns the names of the registered methods."""
 
-    return sorted(plugins(GROUP).names)
+    return sorted(plugins(SAMPLERS).names)
 
 
 def sampler_class(name: str) -> "type[Sampler]":
     r"""Imports the class of a registered method."""
 
-    return load_plugin(GROUP, name, "method")
-
-
-def registered_name(cls: type) -> str | None:
-    r"""Returns the name under which a class is registered, if there is one."""
-
-    for plugin in plugins(GROUP):
-        within = f"{cls.__module__}.".startswith(f"{plugin.module}.")
-
-        if within and plugin.attr == cls.__qualname__:
-            return plugin.name
-
-    return None
+    return load_plugin(SAMPLERS, name, "method")
 
 
 def make(name: str, /, **arguments: Any) -> "Sampler":
@@ -69,8 +55,7 @@ def load(
         objects: The options that were functions or modules, such as `generator`.
     """
 
-    from cgmmd.storage.files import read_model  # these import torch
-    from cgmmd.storage.saving import restore
+    from cgmmd.storage.files import read_model  # imports torch
 
     header, tensors = read_model(path)
 
@@ -84,4 +69,4 @@ def load(
     elif cls.__name__ != header["class"]:
         raise ValueError(f"{path} holds a {header['class']}, not a {cls.__name__}.")
 
-    return restore(cls, header, tensors, device, objects)
+    return cls._restored(header, tensors, device, objects)

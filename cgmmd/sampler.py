@@ -3,37 +3,45 @@ r"""The interface that every conditional sampler shares."""
 import os
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from math import isfinite
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
+from cgmmd.data.encoding import Encoding, Pairs
 from cgmmd.data.images import OutOfReach, Pixels, Shape, is_image
-from cgmmd.data.scaling import Scaler
-from cgmmd.data.units import PairUnits
+from cgmmd.data.layout import Kinds
+from cgmmd.data.quantiles import quantiles
+from cgmmd.data.support import Support
+from cgmmd.data.targets import TargetUnits
 from cgmmd.devices import clock, in_float32, resolve_device
-from cgmmd.names import PRESETS, check_name
+from cgmmd.drawing import Drawing
+from cgmmd.names import PRESETS, check_name, registered_name
 from cgmmd.options import Absent, Count, Options, checked, is_plain, options_for
-from cgmmd.randomness import derive_seed, seeded, seeded_torch
-from cgmmd.storage.files import digest
-from cgmmd.storage.saving import save
+from cgmmd.randomness import Initialisation, Stream, derive_seed, normal, seeded, seeded_locally
+from cgmmd.storage.encodings import pack, unpack
+from cgmmd.storage.files import digest, prefixed, with_prefix, write_model
 from cgmmd.training.checkpoint import Checkpoint
 from cgmmd.training.replay import Replay
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 __all__ = ["Sampler"]
 
 CHUNK_SIZES = {"cpu": 4096, "cuda": 2**17}
 CHUNK_VALUES = {"cpu": 2**17, "cuda": 2**21}  # of images, whose networks are far wider
-MAX_REDRAWS = 40
 PIXEL_JITTER = 0.05  # in standard units: about 4 grey levels of 255
 
 
-class Sampler(PairUnits, ABC):
+class Sampler(ABC):
     r"""A method that learns the law of :math:`Y \mid X` from pairs, and draws from it.
 
-    This class checks, scales, seeds, bounds, chunks and saves. A subclass writes
+    This class checks, encodes, seeds, bounds, chunks and saves. A subclass writes
     :meth:`_train` and :meth:`_draw`, which see float32 matrices in standard units on
     `self.device`, and may use the global random generators. To be saved, it also writes
     :meth:`_build`, and keeps all that it learns in `self.network`. Images come flat, and
@@ -50,27 +58,31 @@ class Sampler(PairUnits, ABC):
         presets: The options that each preset changes.
         needs: The options that only a task can fill in, such as `"simulator"`.
         exempt: The quality checks of :mod:`cgmmd.testing` that cannot apply, with reasons.
-        draws_with_torch: Whether :meth:`_draw` uses no other random generator, which saves time.
+        has_own_generator: Whether all its random numbers come from :mod:`cgmmd.randomness`, so
+            that the global generators are left alone. A subclass does not inherit this.
+        target_units: What it sees of y: see :class:`cgmmd.data.targets.Targets`.
         fits_density: Whether it needs y to have a density, which pixels get from a little noise.
-        takes_atoms: Whether it gets whole targets as they are, and not spread over the unit
-            intervals around them.
+        takes_atoms: Whether it gets whole targets without the noise that gives them a density.
         image_limit: The most values in an image that it can take, and why.
         is_static: Whether a training step and a draw have fixed shapes and never wait for the
             device, so that a GPU can replay them as CUDA graphs.
         respects_walls: Whether no draw passes `self.support.walls`, so that none is checked.
         network_calls: The passes through a network that one draw takes.
+        encoding: The maps between the user's values and standard units, once it is fitted.
     """
 
     label: ClassVar[str] = ""
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     needs: ClassVar[tuple[str, ...]] = ()
     exempt: ClassVar[Mapping[str, str]] = {}
-    draws_with_torch: ClassVar[bool] = False
+    has_own_generator: ClassVar[bool] = False
+    target_units: ClassVar[TargetUnits] = "encoded"
     fits_density: ClassVar[bool] = False
     takes_atoms: ClassVar[bool] = False
     image_limit: ClassVar[tuple[int, str] | None] = None
 
     options: Options
+    encoding: Encoding
     network: nn.Module
     is_static: bool = False
     respects_walls: bool = False
@@ -132,6 +144,34 @@ class Sampler(PairUnits, ABC):
         return cls._build is not Sampler._build
 
     @property
+    def x_shape(self) -> Shape | None:
+        return self.encoding.x.shape
+
+    @property
+    def y_shape(self) -> Shape:
+        return self.encoding.y.layout.shape
+
+    @property
+    def image_shape(self) -> Shape | None:
+        return self.encoding.image_shape
+
+    @property
+    def x_features(self) -> int:
+        return self.encoding.x.features
+
+    @property
+    def y_features(self) -> int:
+        return self.encoding.y.features
+
+    @property
+    def n_train(self) -> int:
+        return self.encoding.rows
+
+    @property
+    def support(self) -> Support:
+        return self.encoding.y.support
+
+    @property
     def parameter_count(self) -> int:
         network = getattr(self, "network", nn.Identity())
         return sum(parameter.numel() for parameter in network.parameters())
@@ -143,6 +183,7 @@ class Sampler(PairUnits, ABC):
         y: Any,
         bounds: Any = None,
         *,
+        kinds: Kinds = None,
         checkpoint: str | os.PathLike | None = None,
         progress: bool = False,
     ) -> Self:
@@ -152,8 +193,10 @@ class Sampler(PairUnits, ABC):
             x: The conditions, with shape :math:`(N, *)`, or `None` for a law without any.
                 A data frame may also hold categories, booleans, dates and gaps.
             y: The targets, with shape :math:`(N, *)`. Images have the shape :math:`(N, C, H, W)`.
-                In a data frame or a series, rows with a gap are dropped, with a notice.
+                They may be labels. In a data frame or a series, rows with a gap are dropped.
             bounds: The support of y as `(low, high)`: numbers, arrays or `None`.
+            kinds: What targets are, in place of what they show: `"real"`, `"integer"`,
+                `"positive"`, `"levels"` or `"labels"`, for all or by name or position.
             checkpoint: A file through which a stopped training resumes. It is removed at the end.
             progress: Whether to show progress on the standard error stream.
         """
@@ -161,34 +204,20 @@ class Sampler(PairUnits, ABC):
         before = dict(vars(self))
 
         try:
-            x, y = self._as_pairs(x, y)
+            pairs = Pairs.of(x, y, kinds, self.device)
             start, self.progress = clock(self.device), progress
 
-            with (
-                seeded(derive_seed(self.seed, "fit"), self.device),
-                in_float32(self.device),
-                torch.enable_grad(),
-            ):
-                x, y = self._learn_units(x, y.to(self.device), bounds)
+            with in_float32(self.device), torch.enable_grad():
+                self.encoding = Encoding.fit(pairs, bounds, kinds, self.target_units)
                 defaults = self._image_options() if self.image_shape else self._vector_options()
                 self.options = self._options_over(defaults)
 
-                identity = type(self).__name__, self.seed, self._plain_options()
-                data = x, y, self.x_shape, self.y_shape, self.support.bounds
-                self.checkpoint = Checkpoint(
-                    checkpoint, digest(identity, data) if checkpoint else ""
-                )
+                fit = type(self).__name__, self.seed, self._plain_options(), pairs.x, pairs.y
+                key = digest(fit, pack(self.encoding)) if checkpoint else ""
+                self.checkpoint = Checkpoint(checkpoint, key)
 
-                x = self._encode_rows(x, self.x_shape, self.x_scaler)
-                y = self._encode_rows(y, self.y_shape, self.y_scaler)
-
-                # A constant has no density. Noise stands in for it, and decodes to the constant.
-                if isinstance(y, Tensor):
-                    y[:, self.y_scaler.constant] = torch.randn_like(y[:, self.y_scaler.constant])
-                if self.fits_density and is_image(self.y_shape):
-                    y += PIXEL_JITTER * torch.randn_like(y)
-
-                self._train(x, y if self.takes_atoms else self._dithered(y))
+                with self._seeded(derive_seed(self.seed, "fit")):
+                    self._train(*self._encoded(pairs))
         except BaseException:
             self.__dict__ = before
             raise
@@ -214,21 +243,36 @@ class Sampler(PairUnits, ABC):
         Returns:
             The draws, with shape `(B, n, *y.shape[1:])`: a tensor on the device of x if x is a
             tensor, else an array. A sampler fitted without x returns `(n, *y.shape[1:])`, as the
-            kind of array that y was.
+            kind of array that y was. If y held text, they are an array of objects.
         """
 
-        self._check_fitted("sample")
-
-        n = checked(n, Count, "number of draws n")
         chunk_size = chunk_size if chunk_size is None else checked(chunk_size, Count, "chunk")
-        draws = self._sample(self._query(x), n, seed, chunk_size).view(-1, n, *self.y_shape)
+        draws = self._sample(self._query(x), n, seed, chunk_size)
 
-        if self._fitted_on_integers and self.support.whole.all():
-            draws = draws.long()
-        if x is None:
-            return draws[0] if self._fitted_on_tensors else draws[0].cpu().numpy()
+        return self.encoding.y.layout.as_array(draws, x)
 
-        return draws.to(x.device) if isinstance(x, Tensor) else draws.cpu().numpy()
+    def sample_frame(self, x: Any = None, n: int = 1, seed: int | None = None) -> "pd.DataFrame":
+        r"""Returns the draws of :meth:`sample` as a data frame.
+
+        Its columns are `row` and `draw`, which count from 0, and each target with its own type.
+        """
+
+        draws = self._sample(self._query(x), n, seed)
+
+        return self.encoding.y.layout.as_frame(draws)
+
+    def quantiles(
+        self, x: Any, levels: Sequence[float], seed: int | None = None, *, n: int = 1000
+    ) -> Any:
+        r"""Returns quantiles of each target, with shape `(B, len(levels), *y.shape[1:])`.
+
+        Each is one of `n` draws, whose seed comes from `seed` and the row's own values. So it does
+        not depend on the other rows, or on earlier calls. Labels without an order get `None`.
+        """
+
+        found = self._quantiles(self._query(x), levels, seed, n)
+
+        return self.encoding.y.layout.as_array(found, x)
 
     def save(self, path: str | os.PathLike) -> None:
         r"""Writes one safetensors file, which :func:`cgmmd.load` reads."""
@@ -238,49 +282,127 @@ class Sampler(PairUnits, ABC):
         if not self.can_save():
             self._build()
 
-        save(self, path)
+        plain, (encoding, tensors) = self._plain_options(), pack(self.encoding)
+        header = {
+            "method": registered_name(type(self)),
+            "class": type(self).__name__,
+            "seed": self.seed,
+            "preset": self.preset,
+            "options": plain,
+            "chosen": list(self._chosen),
+            "objects": [name for name in self.options.as_dict() if name not in plain],
+            "encoding": encoding,
+            "fit_seconds": self.fit_seconds,
+            "stream": self._stream.position,
+        }
+        write_model(path, header, tensors | prefixed("network", self.network.state_dict()))
+
+    @classmethod
+    def _restored(
+        cls, header: Mapping[str, Any], tensors: Mapping[str, Tensor], device: Any, objects: Any
+    ) -> Self:
+        r"""Inverts :meth:`save`, given the options that were functions or modules."""
+
+        absent = {name: Absent(name) for name in header["objects"]}
+        self = cls(seed=header["seed"], device=device, **{**header["options"], **absent, **objects})
+        tensors = {name: tensor.to(self.device) for name, tensor in tensors.items()}
+
+        # A later fit must derive afresh the options that this one derived from its data.
+        self._chosen = {n: v for n, v in self._chosen.items() if n in {*header["chosen"], *objects}}
+        self.preset, self.fit_seconds = header["preset"], header["fit_seconds"]
+        self.encoding = unpack(header["encoding"], tensors)
+
+        with self._seeded(0), in_float32(self.device):
+            self.network = self._new_network()
+
+        try:
+            self.network.load_state_dict(with_prefix("network", tensors))
+        except RuntimeError as error:
+            raise ValueError(f"The saved weights do not fit this network. {error}") from None
+
+        self._finish(header["stream"])
+
+        return self
+
+    def _encoded(self, pairs: Pairs) -> tuple[Any, Any]:
+        r"""Returns the arguments of :meth:`_train`."""
+
+        def encoded(rows: Tensor, shape: Shape | None, encode: Callable[[Tensor], Tensor]) -> Any:
+            if is_image(shape) and self._reads_batches():
+                return Pixels(rows, encode, torch.arange(len(rows), device=rows.device))
+            if is_image(shape) and self.image_limit and rows.shape[1] > self.image_limit[0]:
+                raise OutOfReach(
+                    f"{type(self).__name__} takes images of at most {self.image_limit[0]:,} "
+                    f"values, but these have {rows.shape[1]:,}. {self.image_limit[1]}"
+                )
+
+            return torch.cat([encode(part) for part in rows.split(self._chunk_size)])
+
+        targets = self.encoding.y
+        x = encoded(pairs.x, self.x_shape, self.encoding.x.encode)
+        y = encoded(pairs.y, self.y_shape, partial(targets.encode, dither=not self.takes_atoms))
+
+        # A constant has no density. Noise stands in for it, and decodes to the constant.
+        if isinstance(y, Tensor) and self.target_units == "encoded":
+            constant = targets.scaler.constant
+            y[:, constant] = normal(len(y), int(constant.sum()), device=y.device)
+        if self.fits_density and is_image(self.y_shape):
+            y += PIXEL_JITTER * normal(*y.shape, device=y.device)
+
+        return x, y
+
+    def _query(self, x: Any) -> Tensor:
+        self._check_fitted("drawing")
+
+        return self.encoding.x.query(x)
 
     def _sample(
         self, query: Tensor, n: int, seed: int | None, chunk_size: int | None = None
     ) -> Tensor:
         r"""Returns draws :math:`(B, n, p)` in the user's units, for the result of `_query`."""
 
-        if seed is None:
-            self._stream += 1
-            seed = derive_seed(self.seed, "stream", self._stream)
-        else:
-            seed = derive_seed(checked(seed, int, "seed"), "sample")
-
-        chunk_size = chunk_size or self._chunk(n)
-        draws = self.support.bounds.new_empty((len(query), n, self.y_features))
-        rows, columns = max(1, chunk_size // n), min(n, chunk_size)
-        seeding = seeded_torch if self.draws_with_torch else seeded
-
-        with seeding(seed, self.device), in_float32(self.device), torch.no_grad():
-            for i in range(0, len(query), rows):
-                part = self._encode_query(query[i : i + rows])
-
-                for j in range(0, n, columns):
-                    chunk = self._draw_within_walls(part, min(columns, n - j))
-                    draws[i : i + rows, j : j + columns] = self._decode_draws(chunk)
+        n = checked(n, Count, "number of draws n")
+        seed = seed if seed is None else derive_seed(checked(seed, int, "seed"), "sample")
+        draws = self._draws(query, n, next(self._stream) if seed is None else seed, chunk_size)
+        self.encoding.y.notice_bounds(draws)
 
         return draws
+
+    def _quantiles(self, query: Tensor, levels: Any, seed: int | None, n: int) -> Tensor:
+        seed = self.seed if seed is None else checked(seed, int, "seed")
+        n = checked(n, Count, "number of draws n")
+
+        return quantiles(self._sample_each, self.encoding.y, query, levels, n, seed)
+
+    def _sample_each(self, query: Tensor, n: int, seeds: Sequence[int]) -> Tensor:
+        r"""Returns draws :math:`(B, n, p)` that depend only on their own row and its seed."""
+
+        return torch.cat(list(map(self._draws, query.split(1), repeat(n), seeds)))
+
+    def _draws(self, query: Tensor, n: int, seed: int, chunk_size: int | None = None) -> Tensor:
+        with self._seeded(seed), in_float32(self.device), torch.no_grad():
+            return self._drawing().in_chunks(query, n, chunk_size or self._chunk(n))
+
+    def _drawing(self) -> Drawing:
+        replay = self._replay if self.fitted and self.is_static else None
+
+        return Drawing(type(self).__name__, self._draw, self.encoding, self.respects_walls, replay)
+
+    def _seeded(self, seed: int) -> AbstractContextManager[None]:
+        return (seeded if self._runs_others_code else seeded_locally)(seed, self.device)
+
+    @property
+    def _runs_others_code(self) -> bool:
+        return not vars(type(self)).get("has_own_generator")
+
+    def _new_network(self) -> Any:
+        with Initialisation():
+            return self._build().to(self.device)
 
     def _options_over(self, defaults: Mapping[str, Any]) -> Any:
         preset = self.presets.get(self.preset, {})
 
         return options_for(type(self), {**preset, **defaults, **self._chosen})
-
-    def _encode_rows(self, rows: Tensor, shape: Shape | None, scaler: Scaler) -> Any:
-        if is_image(shape) and self._reads_batches():
-            return Pixels(rows, scaler, torch.arange(len(rows), device=rows.device))
-        if is_image(shape) and self.image_limit and rows.shape[1] > self.image_limit[0]:
-            raise OutOfReach(
-                f"{type(self).__name__} takes images of at most {self.image_limit[0]:,} values, "
-                f"but these have {rows.shape[1]:,}. {self.image_limit[1]}"
-            )
-
-        return torch.cat([scaler.encode(part) for part in rows.split(self._chunk_size)])
 
     @property
     def _chunk_size(self) -> int:
@@ -295,38 +417,6 @@ class Sampler(PairUnits, ABC):
         r"""Returns how many draws to make at once, when each condition gets `n`."""
 
         return self._chunk_size
-
-    def _draw_within_walls(self, x: Tensor, n: int) -> Tensor:
-        r"""Draws again what lies beyond a wall, a limited number of times."""
-
-        draws = self._checked_draw(x, n, replay=self.is_static)
-
-        if self.support.has_walls and not self.respects_walls:
-            rows, columns = self.support.beyond_walls(draws).nonzero(as_tuple=True)
-
-            for attempt in range(MAX_REDRAWS):
-                if len(rows) == 0:
-                    break
-                if attempt == 0:
-                    draws = draws.clone(memory_format=torch.contiguous_format)
-
-                draws[rows, columns] = again = self._checked_draw(x[rows], 1)[:, 0]
-                rejected = self.support.beyond_walls(again)
-                rows, columns = rows[rejected], columns[rejected]
-
-        return draws
-
-    def _checked_draw(self, x: Tensor, n: int, replay: bool = False) -> Tensor:
-        draws = self._replay(lambda x: self._draw(x, n), x, key=n) if replay else self._draw(x, n)
-        name, shape = type(self).__name__, (len(x), n, self.y_features)
-
-        if not isinstance(draws, Tensor) or draws.shape != shape:
-            found = tuple(draws.shape) if isinstance(draws, Tensor) else type(draws)
-            raise TypeError(f"{name}._draw must return a tensor of shape {shape}, not {found}.")
-        if not isfinite(draws.sum()):
-            raise FloatingPointError(f"{name} drew NaN or infinite values.")
-
-        return draws
 
     def _needed(self, name: str) -> Any:
         r"""Returns an option of `needs`, or says how to supply it."""
@@ -345,7 +435,7 @@ class Sampler(PairUnits, ABC):
         if hasattr(self, "network"):
             self.network.eval()
 
-        self._stream, self._replay, self.fitted = stream, Replay(), True
+        self._stream, self._replay, self.fitted = Stream(self.seed, stream), Replay(), True
 
     def _check_fitted(self, action: str) -> None:
         if not self.fitted:

@@ -13,6 +13,7 @@ from benchmarks.commands.table_flags import (
 )
 from benchmarks.plugins import method_class, short_name
 from cgmmd.names import PRESETS
+from cgmmd.notices import listed
 
 __all__ = ["add_arguments", "execute"]
 
@@ -42,7 +43,7 @@ def execute(arguments: Namespace) -> int:
     if a.out.suffix.lower() in (*TABLE_SUFFIXES, ".py"):
         raise ValueError(f"A model is a safetensors file, so --out cannot end in {a.out.suffix}.")
 
-    x, y, bounds = read_pairs(Selection(path=str(a.file), **table_options(a)))
+    x, y, bounds, kinds = read_pairs(Selection(path=str(a.file), **table_options(a)))
     settings = [s if "." in s.partition("=")[0] else f"{short_name(a.method)}.{s}" for s in a.set]
     method, options = method_class(a.method), parse_settings(settings, [a.method])[a.method]
 
@@ -52,17 +53,16 @@ def execute(arguments: Namespace) -> int:
         raise ValueError(f"{a.method} cannot be saved, as it has no _build.")
 
     sampler = method(seed=a.seed, device=a.device, preset=a.preset, **options)
-    sampler.fit(x, y, bounds, progress=sys.stderr.isatty()).save(a.out)
+    sampler.fit(x, y, bounds, kinds=kinds, progress=sys.stderr.isatty()).save(a.out)
 
     print(f"Fitted {a.method} to {len(y):,} rows in {sampler.fit_seconds:.1f} s.")
-    print("Targets:", ", ".join(y.columns))
+    print("Targets:", *sampler.encoding.describe(), sep="\n  ")
+
+    columns = sampler.encoding.x.columns.used if sampler.encoding.x.columns else ()
 
     for kind, title in (("number", "Numbers"), ("date", "Dates"), ("category", "Categories")):
-        if names := [column.name for column in sampler.x_columns.used if column.kind == kind]:
-            print(
-                f"{title}:",
-                ", ".join(names[:50]) + f" and {len(names) - 50} more" * bool(names[50:]),
-            )
+        if names := [column.name for column in columns if column.kind == kind]:
+            print(f"{title}:", listed(names, 50))
 
     print(f"Wrote {a.out}.")
 

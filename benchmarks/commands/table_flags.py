@@ -17,6 +17,10 @@ SELECTION = {
         "the conditions that are categories, though they look like numbers",
     ),
     "bounds": ("[COL=]LOW:HIGH[,…]", "the range of a target, such as price=0: or share=0:1"),
+    "kind": (
+        "[COL=]KIND[,…]",
+        "what a target is, whatever it shows: real, integer, positive, levels or labels",
+    ),
 }
 FORMAT = {
     "header": ("LINE", "the line that names the columns, or 0 if none does"),

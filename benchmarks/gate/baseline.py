@@ -16,6 +16,7 @@ __all__ = ["FILE_NAME", "SPEED", "Baseline", "Entry", "Subject", "by_subject"]
 
 FILE_NAME = "baseline.json"
 WITH_REFERENCE, WITHOUT_REFERENCE = ("c2st", "mmd"), ("crps", "rank_error")
+WHERE_MEASURED = ("impossible_share", "atom_error", "brier")
 SPEED = "seconds_per_batch"
 
 
@@ -63,7 +64,8 @@ class Entry(BaseModel):
     @classmethod
     def of(cls, subject: Subject, records: list[Record]) -> Self:
         first = records[0]["scores"]
-        metrics = WITH_REFERENCE if "c2st" in first else WITHOUT_REFERENCE
+        metrics: tuple[str, ...] = WITH_REFERENCE if "c2st" in first else WITHOUT_REFERENCE
+        metrics += tuple(m for m in WHERE_MEASURED if all(m in r["scores"] for r in records))
 
         if missing := [m for m in metrics if any(m not in r["scores"] for r in records)]:
             raise ValueError(f"{subject} has no {missing[0]}. Run it again.")

@@ -27,6 +27,9 @@ LIMITS = {
     "mmd": Limits(0.003, 0.01, 0.05, 0.25),
     "crps": Limits(1e-4, 1e-4, 0.03, 0.25),
     "rank_error": Limits(0.04, 0.08, 0.0, 0.1),
+    "impossible_share": Limits(0.001, 0.005, 0.05, 0.25),
+    "atom_error": Limits(0.03, 0.1),
+    "brier": Limits(0.005, 0.01, 0.03, 0.25),
     "speed": Limits(0.4, 1.1),  # in the logarithm of a ratio: factors of 1.5 and 3
 }
 

@@ -144,9 +144,10 @@ def provenance(records: Sequence[Record]) -> Section:
 def _part_of(name: str) -> str:
     metric = METRICS[name]
 
-    return (
-        "cost" if metric.is_cost else metric.module if metric.module == "calibration" else "quality"
-    )
+    if metric.is_cost:
+        return "cost"
+
+    return "calibration" if metric.module in ("calibration", "support") else "quality"
 
 
 def _by_reason(records: Sequence[Record]) -> dict[tuple[str, str], list[Record]]:

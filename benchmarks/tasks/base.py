@@ -11,14 +11,14 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from benchmarks.plugins import plugin
-from cgmmd.data.scaling import Scaler
-from cgmmd.losses.kernels import median_distance
+from benchmarks.tasks.units import UNIT_PAIRS, Units
+from cgmmd.data.layout import Kinds
 from cgmmd.options import Options, options_for
 from cgmmd.randomness import derive_seed, seeded
 
-__all__ = ["Reference", "SimulatorTask", "Task", "Units", "make_task"]
+__all__ = ["Reference", "SimulatorTask", "Task", "make_task"]
 
-REFERENCE_DRAWS, UNIT_PAIRS = 10_000, 2000
+REFERENCE_DRAWS = 10_000
 
 
 class Reference(NamedTuple):
@@ -33,33 +33,20 @@ class Reference(NamedTuple):
     draws: Tensor
 
 
-class Units(NamedTuple):
-    r"""The maps of x and y to standard units, and the median distance between targets there."""
-
-    x: Scaler
-    y: Scaler
-    bandwidth: float
-
-    @classmethod
-    def of(cls, x: Tensor, y: Tensor) -> "Units":
-        x, y = x.flatten(1), y.flatten(1)
-        y_scaler = Scaler.fit(y)
-
-        return cls(Scaler.fit(x), y_scaler, median_distance(y_scaler.encode(y[:UNIT_PAIRS])))
-
-
 class Task:
     r"""A joint law of a condition :math:`X` and a target :math:`Y`.
 
     A subclass writes :meth:`_pairs`, and may use torch's global generator. If it knows the law of
     :math:`Y \mid X`, it also writes `conditional(x, n)`, which returns the shape :math:`(B, n, p)`,
-    and sets `observations` to get a reference.
+    and sets `observations` to get a reference. If it knows which targets can occur, it writes
+    `is_possible(y)`, which maps :math:`(*, p)` to booleans :math:`(*)`.
 
     Arguments:
         options: Values for the dataclass that annotates `options`.
 
     Attributes:
         bounds: The support of y as `(low, high)`, which every method is told.
+        kinds: The stated kinds of targets by position, which every method is told too.
         is_pure: Whether a built-in task's data follow from its code alone, and need no hash.
         pixel_range: The values of black and white, if the targets are images.
         method_options: The options that a method's own paper gives it on this task.
@@ -70,6 +57,7 @@ class Task:
 
     options: Options
     bounds: Any = None
+    kinds: Kinds = None
     is_pure: ClassVar[bool] = False
     pixel_range: tuple[float, float] | None = None
     method_options: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
@@ -92,7 +80,7 @@ class Task:
             prior: A distribution of torch or SciPy, or a function from a count to that many rows.
             simulator: A map from a tensor :math:`(n, p)` to an array :math:`(n, *)`. The global
                 random generators are seeded for it.
-            bounds: The support of y, as in :meth:`cgmmd.Sampler.fit`.
+            bounds: The support of y, as in :meth:`cgmmd.Sampler.fit`. By default, the prior's.
         """
 
         from benchmarks.tasks.simulated import SimulatedTask
@@ -100,14 +88,14 @@ class Task:
         return SimulatedTask(prior, simulator, bounds)
 
     @staticmethod
-    def from_arrays(x: Any, y: Any, bounds: Any = None) -> "Task":
+    def from_arrays(x: Any, y: Any, bounds: Any = None, kinds: Kinds = None) -> "Task":
         r"""Returns the task of given pairs, which are as in :meth:`cgmmd.Sampler.fit`.
 
         Each seed holds out a fifth of the distinct rows, up to 2,000.
         """
 
         # By name, so that no other task's stored scores depend on the code that reads tables.
-        return import_module("benchmarks.tasks.table").ArrayTask(x, y, bounds)
+        return import_module("benchmarks.tasks.table").ArrayTask(x, y, bounds, kinds)
 
     def _pairs(self, n: int) -> tuple[Tensor, Tensor]:
         r"""Returns independent pairs, with shapes :math:`(n, d)` and :math:`(n, p)`."""
@@ -135,7 +123,7 @@ class Task:
     def units(self) -> Units:
         r"""The scales of the held-out metrics, which are the same for every method and seed."""
 
-        return Units.of(*self.pairs(UNIT_PAIRS, split="units"))
+        return Units.of(*self.pairs(UNIT_PAIRS, split="units"), self.bounds, self.kinds)
 
     def units_of(self, seed: int) -> Units:
         r"""Returns :attr:`units`, unless a task learns them from each seed's training rows."""

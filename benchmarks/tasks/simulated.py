@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.tasks.base import Task
+from benchmarks.tasks.priors import from_prior, support_of
 from cgmmd.data.arrays import as_tensor
 from cgmmd.notices import notify
 
@@ -27,7 +28,8 @@ class SimulatedTask(Task):
     def __init__(self, prior: Any, simulator: Callable[[Tensor], Any], bounds: Any = None) -> None:
         super().__init__()
 
-        self.prior, self.simulator, self.bounds = prior, simulator, bounds
+        self.prior, self.simulator = prior, simulator
+        self.bounds = support_of(prior) if bounds is None else bounds
         self.simulations = self.failures = 0
 
     def _pairs(self, n: int) -> tuple[Tensor, Tensor]:
@@ -38,7 +40,7 @@ class SimulatedTask(Task):
             if tried >= (MOST_TRIES * n if kept else PROBED_ROWS):
                 raise ValueError(f"{tried - kept:,} of {tried:,} simulations failed.")
 
-            found = self._successes(_from_prior(self.prior, n - kept))
+            found = self._successes(from_prior(self.prior, n - kept))
             parts, tried = parts + found, tried + n - kept
             kept += sum(len(y) for _, y in found)
 
@@ -76,20 +78,6 @@ class SimulatedTask(Task):
                     ) from errors[0]
 
         return [_finite(x, rows) for x, rows in results]
-
-
-def _from_prior(prior: Any, n: int) -> Tensor:
-    if isinstance(prior, list | tuple):
-        return torch.cat([_from_prior(part, n) for part in prior], dim=1)
-
-    if hasattr(prior, "rvs"):
-        drawn = prior.rvs(size=n)
-    else:
-        drawn = prior.sample((n,)) if hasattr(prior, "sample") else prior(n)
-
-    y = as_tensor(drawn, "The prior's draws").detach().cpu()
-
-    return y.reshape(n, -1) if y.ndim < 2 else y
 
 
 def _finite(simulated: Any, y: Tensor) -> tuple[Tensor, Tensor]:

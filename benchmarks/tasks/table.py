@@ -10,13 +10,15 @@ import torch
 from torch import Tensor
 
 from benchmarks.plugins import located
-from benchmarks.tasks.base import Task, Units
+from benchmarks.tasks.base import Task
 from benchmarks.tasks.splits import copy_groups, row_hashes, split
-from cgmmd.data.arrays import as_rows, check_lengths, is_frame
+from benchmarks.tasks.units import Units
+from cgmmd.data.arrays import as_rows, check_lengths, has_text, is_frame
+from cgmmd.data.layout import Kinds, Layout
 from cgmmd.tables.columns import Columns, as_frame, typed
 from cgmmd.tables.options import Selection
 from cgmmd.tables.pairs import read_pairs
-from cgmmd.tables.targets import with_targets
+from cgmmd.tables.targets import numeric_targets
 
 __all__ = ["ArrayTask", "TableTask"]
 
@@ -53,7 +55,7 @@ class FiniteTask(Task):
         return torch.from_numpy(columns.encode(x.iloc[rows], strict=False)), y[rows]
 
     def units_of(self, seed: int) -> Units:
-        return Units.of(*self.pairs(self.available(), seed))
+        return Units.of(*self.pairs(self.available(), seed), self.bounds, self.kinds)
 
     @cached_property
     def _groups(self) -> np.ndarray:
@@ -74,12 +76,10 @@ class FiniteTask(Task):
 class ArrayTask(FiniteTask):
     r"""See :meth:`benchmarks.Task.from_arrays`."""
 
-    def __init__(self, x: Any, y: Any, bounds: Any = None) -> None:
+    def __init__(self, x: Any, y: Any, bounds: Any = None, kinds: Kinds = None) -> None:
         super().__init__()
 
-        x = as_frame(x) if is_frame(x) else x
-        x, y = with_targets(x, y) if is_frame(y) else (x, y)
-        y = _with_columns(y, "y")
+        x, y, self.kinds = _with_numeric_targets(as_frame(x) if is_frame(x) else x, y, kinds)
         x = typed(x) if is_frame(x) else _with_columns(np.zeros(len(y)) if x is None else x, "x")
 
         check_lengths(x=x, y=y)
@@ -100,9 +100,25 @@ class TableTask(FiniteTask):
         if self.options.path is None:
             raise FileNotFoundError("The task 'table' needs a file: use --data FILE --target COL.")
 
-        x, y, self.bounds = read_pairs(replace(self.options, path=str(located(self.options.path))))
+        pairs = read_pairs(replace(self.options, path=str(located(self.options.path))))
+        x, y, self.kinds = _with_numeric_targets(pairs.x, pairs.y, pairs.kinds)
+        self.bounds = pairs.bounds
 
-        return x, as_rows(y, "y")
+        return x, y
+
+
+def _with_numeric_targets(x: Any, y: Any, kinds: Kinds) -> tuple[Any, Tensor, Kinds]:
+    r"""Replaces labels by their positions, and returns the kinds that tell a method so."""
+
+    layout = None
+
+    if is_frame(y) or has_text(y):
+        x, y, layout = numeric_targets(x, y, kinds)
+
+    y = _with_columns(y, "y")
+    stated = (layout or Layout(tuple(y.shape[1:]))).kinds(kinds)
+
+    return x, y, {j: kind for j, kind in enumerate(stated) if kind} or None
 
 
 def _with_columns(values: Any, name: str) -> Tensor:

@@ -15,6 +15,8 @@ __all__ = [
     "check_lengths",
     "describe_rows",
     "has_integers",
+    "has_text",
+    "is_finite",
     "is_frame",
 ]
 
@@ -55,6 +57,17 @@ def is_frame(values: Any) -> bool:
     return hasattr(values, "columns") or hasattr(values, "to_frame")
 
 
+def has_text(values: Any) -> bool:
+    r"""Tells whether an array or a list holds text."""
+
+    try:
+        array = np.asarray(() if isinstance(values, Tensor) else values)
+    except (TypeError, ValueError):  # which as_tensor explains
+        return False
+
+    return array.dtype.kind in "OUT" and any(isinstance(value, str) for value in array.flat)
+
+
 def has_integers(values: Any) -> bool:
     r"""Tells whether an array, or each column of a data frame, has an integer type."""
 
@@ -89,12 +102,14 @@ def check_finite(rows: Tensor, name: str) -> None:
     if rows.numel() == 0:
         raise ValueError(f"{name} is empty: its shape is {tuple(rows.shape)}.")
 
-    if not rows.is_floating_point():
-        return
+    if rows.is_floating_point() and not is_finite(rows):
+        raise ValueError(f"{name} has NaN or infinite values in {describe_rows(~rows.isfinite())}.")
 
-    # A finite sum settles it at once. Any other may only have overflowed.
-    if not math.isfinite(rows.detach().sum()) and not (finite := rows.isfinite()).all():
-        raise ValueError(f"{name} has NaN or infinite values in {describe_rows(~finite)}.")
+
+def is_finite(values: Tensor) -> bool:
+    r"""A finite sum settles it at once. Any other may only have overflowed."""
+
+    return math.isfinite(values.detach().sum()) or bool(values.isfinite().all())
 
 
 def check_lengths(**arrays: Tensor) -> None:

@@ -1,13 +1,12 @@
 r"""What sets images apart from vectors: their size in memory, and their training budget."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Self, TypeAlias
 
 import torch
 from torch import Tensor
-
-from cgmmd.data.scaling import Scaler
 
 __all__ = [
     "OutOfReach",
@@ -53,12 +52,12 @@ class Pixels:
 
     Arguments:
         stored: The images, with shape :math:`(N, C H W)`.
-        scaler: The map to standard units.
+        encode: The map to standard units.
         rows: The rows of `stored` that belong to this set.
     """
 
     stored: Tensor
-    scaler: Scaler
+    encode: Callable[[Tensor], Tensor]
     rows: Tensor
 
     @property
@@ -69,7 +68,7 @@ class Pixels:
         return len(self.rows)
 
     def __getitem__(self, rows: Tensor | slice) -> Tensor:
-        return self.scaler.encode(self.stored[self.rows[rows]])
+        return self.encode(self.stored[self.rows[rows]])
 
     def subset(self, rows: Tensor) -> Self:
         return replace(self, rows=self.rows[rows])

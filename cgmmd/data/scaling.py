@@ -14,7 +14,7 @@ TAIL = 8.0  # in standard units: values beyond it are compressed
 SCALE_ROWS, SCALE_VALUES = 100_000, 2**21
 
 
-@dataclass
+@dataclass(frozen=True)
 class Scaler:
     r"""Maps each column by :math:`u = (v - \mu) / \sigma`, and compresses its far tails.
 
@@ -71,6 +71,10 @@ class Scaler:
         channels = center, scale.where(extremes[0] < extremes[1], 0), torch.zeros_like(scale)
 
         return cls(*(values.repeat_interleave(images[0, 0].numel()) for values in channels))
+
+    @classmethod
+    def affine(cls, center: Tensor, scale: Tensor) -> Self:
+        return cls(center, scale, torch.zeros_like(scale))
 
     def to(self, device: torch.device) -> Self:
         return type(self)(self.center.to(device), self.scale.to(device), self.reach.to(device))

@@ -16,7 +16,9 @@ from cgmmd.data.arrays import as_rows, check_lengths
 from cgmmd.losses.kernels import Kernel, gaussian, median_distance
 from cgmmd.losses.neighbors import nearest_neighbors
 from cgmmd.options import Count, Positive, checked
-from cgmmd.randomness import seeded
+from cgmmd.randomness import (
+    seeded_locally,
+)
 
 __all__ = ["ECMMDTest", "ecmmd", "ecmmd_test", "edge_terms", "kernel_score", "self_pair_terms"]
 
@@ -167,7 +169,7 @@ def _terms_on_neighbors(
     y = y.to(z.device).reshape(len(y), -1)
     z = z.reshape(len(y), -1, y.shape[1])
 
-    with seeded(0, z.device):
+    with seeded_locally(0, z.device):
         neighbors = nearest_neighbors(x.to(z.device).reshape(len(x), -1), k)
 
     kernel = partial(gaussian, bandwidth=bandwidth or median_distance(torch.cat((y, z[:, 0]))))

@@ -8,6 +8,9 @@ from torch import Tensor
 
 from cgmmd.data.images import Rows
 from cgmmd.losses.neighbors import nearest_neighbors
+from cgmmd.randomness import (
+    integers,
+)
 
 __all__ = ["Edges", "Graph", "batch_graph", "discrete_graph", "global_graph"]
 
@@ -56,7 +59,7 @@ def global_graph(x: Tensor, k: int, approximate: bool) -> Graph:
     neighbors = nearest_neighbors(x, min(k, len(x) - 1), approximate)
 
     def edges(rows: Tensor) -> Edges:
-        partners = neighbors[rows, torch.randint_like(rows, neighbors.shape[1])]
+        partners = neighbors[rows, integers(neighbors.shape[1], len(rows), device=rows.device)]
         source = torch.arange(len(rows), device=x.device)
 
         return Edges(torch.cat((rows, partners)), source, source + len(rows), 1 / len(rows))

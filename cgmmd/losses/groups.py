@@ -11,6 +11,9 @@ from torch import Tensor
 
 from cgmmd.data.images import Shape
 from cgmmd.networks.patches import Patches
+from cgmmd.randomness import (
+    integers,
+)
 
 __all__ = ["fellows", "group_loss", "repeats_often"]
 
@@ -34,7 +37,7 @@ def fellows(x: Tensor, count: int) -> Callable[[Tensor], Tensor]:
 
     def choose(rows: Tensor) -> Tensor:
         own = group[rows, None]
-        places = torch.randint(2**62, (len(rows), count), device=x.device) % sizes[own]
+        places = integers(2**62, len(rows), count, device=x.device) % sizes[own]
 
         return order[starts[own] + places]
 

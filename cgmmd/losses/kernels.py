@@ -13,6 +13,10 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from cgmmd.randomness import (
+    normal,
+)
+
 __all__ = [
     "FourierFeatures",
     "Kernel",
@@ -143,7 +147,7 @@ def make_kernel(
         bandwidth = median_distance(y) if bandwidth == "median" else y.shape[1] ** 0.5
 
     if name == "fourier":
-        return FourierFeatures(y.new_empty(y.shape[1], features).normal_() / bandwidth)
+        return FourierFeatures(normal(y.shape[1], features, device=y.device).to(y) / bandwidth)
     if name == "patches":
         if len(shape) != 3:
             raise ValueError("kernel='patches' needs y to be images, with the shape (N, C, H, W).")

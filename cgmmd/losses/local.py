@@ -13,6 +13,7 @@ from torch import Tensor
 from cgmmd.losses.kernels import Kernel
 from cgmmd.networks.components import Components, mixed, unmixed
 from cgmmd.networks.mixture import MixtureGenerator
+from cgmmd.randomness import normal, uniform
 
 __all__ = ["Units", "mixture_loss"]
 
@@ -52,7 +53,7 @@ def mixture_loss(
     """
 
     (rows, p), (log_weight, components) = y.shape, generator.mixture(x)
-    noise = torch.randn(draws, p + 1, generator.components, rows, device=x.device)
+    noise = normal(draws, p + 1, generator.components, rows, device=x.device)
     errors = (
         components.draws(torch.cat((noise, -noise)), generator.walls) - y.T.contiguous()[:, None]
     )
@@ -63,7 +64,8 @@ def mixture_loss(
 
     if marginals:
         if p > MOST_MARGINALS:
-            single = single.index_select(1, torch.rand_like(y[0]).topk(MOST_MARGINALS).indices)
+            chosen = uniform(p, device=y.device).topk(MOST_MARGINALS).indices
+            single = single.index_select(1, chosen)
 
         each = single.unflatten(0, (2, draws)).transpose(1, 2).flatten(0, 1)[..., None]
         loss = loss + marginals * _score(kernel, each, weight)

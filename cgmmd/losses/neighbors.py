@@ -3,6 +3,10 @@ r"""Nearest-neighbour search among conditions."""
 import torch
 from torch import Tensor
 
+from cgmmd.randomness import (
+    permutation,
+)
+
 __all__ = ["nearest_neighbors"]
 
 TREE_MIN_ROWS, TREE_MAX_FEATURES = 2000, 10
@@ -12,7 +16,7 @@ DISTANCES_AT_ONCE = {"cpu": 2**22, "cuda": 2**26}
 def nearest_neighbors(x: Tensor, k: int, approximate: bool = False) -> Tensor:
     r"""Returns the directed :math:`k`-nearest-neighbour graph of the rows of :math:`x`.
 
-    No row is its own neighbour. Ties break at random, by torch's global generator.
+    No row is its own neighbour. Ties break at random.
 
     Arguments:
         x: The rows, with shape :math:`(N, d)`.
@@ -30,7 +34,7 @@ def nearest_neighbors(x: Tensor, k: int, approximate: bool = False) -> Tensor:
     _, group, sizes = torch.unique(x, dim=0, return_inverse=True, return_counts=True)
 
     # Line the rows up by value, with the copies of a value in random order.
-    order = torch.randperm(len(x), device=x.device)
+    order = permutation(len(x), x.device)
     order = order[group[order].argsort(stable=True)]
     start, size = (sizes.cumsum(0) - sizes)[group[order]], sizes[group[order]]
     rank = torch.arange(len(x), device=x.device) - start
@@ -42,7 +46,7 @@ def nearest_neighbors(x: Tensor, k: int, approximate: bool = False) -> Tensor:
 
     # The others are searched for, among no more copies than any of them could use.
     pool = order[rank <= k]
-    pool = pool[torch.randperm(len(pool), device=x.device)]
+    pool = pool[permutation(len(pool), x.device)]
     searched = (sizes[group[pool]] <= k).nonzero()[:, 0]
 
     if len(searched):

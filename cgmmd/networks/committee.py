@@ -11,6 +11,10 @@ References:
 import torch
 from torch import Tensor, nn
 
+from cgmmd.randomness import (
+    uniform,
+)
+
 __all__ = ["StackedLinear", "folds"]
 
 COPIES = 0.01  # a condition with a larger share of the rows is a class, and not a copy
@@ -43,7 +47,7 @@ def folds(x: Tensor, members: int) -> tuple[Tensor, Tensor]:
     """
 
     _, group, sizes = x.unique(dim=0, return_inverse=True, return_counts=True)
-    own, shared = (torch.rand(len(rows), device=x.device) for rows in (group, sizes))
+    own, shared = (uniform(len(rows), device=x.device) for rows in (group, sizes))
     order = own.where(sizes[group] > COPIES * len(x), shared[group]).argsort(stable=True)
 
     size = len(x) // members

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from cgmmd.networks.committee import StackedLinear
 from cgmmd.networks.layers import ClosedForm, LeastSquares
+from cgmmd.randomness import permutation
 
 __all__ = ["Features", "depends", "fit_warps"]
 
@@ -79,7 +80,7 @@ class Features(ClosedForm):
 
     def start_from(self, x: Tensor, y: Tensor) -> None:
         rows = max(LEAST_START_ROWS, START_VALUES // (WAVES * (x.shape[1] + 2 * y.shape[1])))
-        chosen = torch.randperm(len(x), device=x.device)[:rows]
+        chosen = permutation(len(x), x.device)[:rows]
         x, y = x[chosen], y[chosen]
 
         if self.is_warped:

@@ -5,6 +5,10 @@ import copy
 import torch
 from torch import Tensor, nn
 
+from cgmmd.randomness import (
+    normal,
+)
+
 __all__ = ["Generator", "JoinedGenerator", "UserGenerator", "soft_exp"]
 
 
@@ -26,7 +30,7 @@ class Generator(nn.Module):
     def draw(self, x: Tensor, n: int) -> Tensor:
         r"""Makes `n` draws at each condition from fresh Gaussian noise."""
 
-        return self(torch.randn(len(x), n, self.noise_features, device=x.device), x)
+        return self(normal(len(x), n, self.noise_features, device=x.device), x)
 
 
 class JoinedGenerator(Generator):

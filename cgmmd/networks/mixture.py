@@ -12,6 +12,11 @@ from cgmmd.networks.components import Components, mixed
 from cgmmd.networks.features import Features
 from cgmmd.networks.generators import Generator, soft_exp
 from cgmmd.networks.layers import ClosedForm, ResidualMLP, zeroed
+from cgmmd.randomness import (
+    generator,
+    normal,
+    permutation,
+)
 
 __all__ = ["MixtureGenerator"]
 
@@ -97,7 +102,7 @@ class MixtureGenerator(Generator, ClosedForm):
         self.start_slopes.copy_(factor / factor.diagonal()[:, None])
 
         with torch.no_grad():
-            rows = torch.randperm(len(x), device=x.device)[:PROBED_ROWS]
+            rows = permutation(len(x), x.device)[:PROBED_ROWS]
             residuals = (y[rows] - self.features.start(self.features.columns(x[rows]))).T
             residuals = torch.linalg.solve_triangular(factor, residuals, upper=False).T
 
@@ -115,11 +120,11 @@ class MixtureGenerator(Generator, ClosedForm):
         groups = _groups(far, (self.components + 2) // 4)
         near = self.components - len(groups)
 
-        directions = torch.randn_like(offset[:, :near])
+        directions = normal(p, near, device=bias.device)
         directions = F.normalize(directions - directions.mean(dim=1, keepdim=True))
         offset[:, :near] = SPREAD * near**0.5 * directions
         log_width[:, :near] = 0.5 * math.log(1 - SPREAD**2) * (near > 1)
-        axis.normal_(std=0.1 / math.sqrt(p))
+        axis.normal_(std=0.1 / math.sqrt(p), generator=generator(bias.device))
 
         for k, group in enumerate(groups, near):
             deviation, offset[:, k] = torch.std_mean(group, dim=0, correction=0)
@@ -136,9 +141,7 @@ class MixtureGenerator(Generator, ClosedForm):
         return z, logits.log_softmax(dim=0).gather(0, chosen).T
 
     def draw(self, x: Tensor, n: int) -> Tensor:
-        return self(
-            torch.randn(self.noise_features, n, len(x), device=x.device).permute(2, 1, 0), x
-        )
+        return self(normal(self.noise_features, n, len(x), device=x.device).permute(2, 1, 0), x)
 
     def mixture(self, x: Tensor) -> tuple[Tensor, Components]:
         r"""Returns :math:`\log \pi` with shape :math:`(K, B)`, and all the components."""
@@ -165,7 +168,7 @@ class MixtureGenerator(Generator, ClosedForm):
 
         for _ in range(MOST_WIDENINGS):
             log_weight, components = self.mixture(x)
-            noise = torch.randn(RANK_DRAWS, y.shape[1] + 1, *log_weight.shape, device=x.device)
+            noise = normal(RANK_DRAWS, y.shape[1] + 1, *log_weight.shape, device=x.device)
             below = (components.draws(noise, self.walls) < y.T[:, None]).float().mean(dim=0)
             ranks = (below * log_weight.exp()).sum(dim=1)
             covered = ((ranks - 0.5).abs() < 0.45).float().mean(dim=1)
@@ -240,7 +243,7 @@ def _groups(points: Tensor, most: int) -> list[Tensor]:
     distances = (points - points[0]).norm(dim=1, keepdim=True)
 
     while distances.shape[1] < most and (nearest := distances.amin(dim=1)).max() > 1:
-        seed = points[torch.multinomial(nearest.double().square(), 1)]
+        seed = points[nearest.double().square().multinomial(1, generator=generator(points.device))]
         distances = torch.cat((distances, (points - seed).norm(dim=1, keepdim=True)), dim=1)
 
     return [points[distances.argmin(dim=1) == k] for k in range(distances.shape[1])]

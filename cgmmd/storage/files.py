@@ -13,10 +13,11 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from cgmmd.storage.atomic import replacing
+from cgmmd.storage.migrations import MIGRATIONS, Contents
 
-__all__ = ["FORMAT_VERSION", "digest", "read_model", "write_model"]
+__all__ = ["FORMAT_VERSION", "digest", "prefixed", "read_model", "with_prefix", "write_model"]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def digest(*parts: Any) -> str:
@@ -29,6 +30,18 @@ def digest(*parts: Any) -> str:
     text = json.dumps(parts, sort_keys=True, default=describe)
 
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
+
+
+def with_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    r"""Picks out what :func:`prefixed` made, and inverts it."""
+
+    return {
+        n.removeprefix(f"{prefix}."): t for n, t in tensors.items() if n.startswith(f"{prefix}.")
+    }
 
 
 def write_model(
@@ -47,8 +60,8 @@ def write_model(
         temporary.write_bytes(safetensors.torch.save(tensors, metadata))
 
 
-def read_model(path: str | os.PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    r"""Returns the header and the tensors of a model file, after checking them."""
+def read_model(path: str | os.PathLike) -> Contents:
+    r"""Returns the header and the tensors of a model file, checked and in the newest format."""
 
     if (path := Path(path).expanduser()).is_dir():
         raise IsADirectoryError(f"{path} is a folder, not a model file.")
@@ -72,5 +85,8 @@ def read_model(path: str | os.PathLike) -> tuple[dict[str, Any], dict[str, Tenso
 
     if digest(header, tensors) != metadata["checksum"]:
         raise ValueError(f"{path} is damaged: its contents do not match their checksum.")
+
+    for version in range(int(metadata["cgmmd_format"]), FORMAT_VERSION):
+        header, tensors = MIGRATIONS[version](header, tensors)
 
     return header, tensors

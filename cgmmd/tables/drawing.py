@@ -13,7 +13,7 @@ from pyarrow.csv import WriteOptions, write_csv
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from cgmmd.notices import notify
+from cgmmd.notices import listed, notify
 from cgmmd.randomness import derive_seed
 from cgmmd.sampler import Sampler
 from cgmmd.storage.atomic import replacing
@@ -25,14 +25,13 @@ from cgmmd.tables.targets import with_numbers
 __all__ = ["read_query", "write_draws"]
 
 BLOCK_VALUES = 2**20
-MOST_FOR_QUANTILES = 10**7  # the values drawn at one row, which must be in memory together
 
 
 def read_query(sampler: Sampler, path: str | os.PathLike, options: Format) -> Tensor:
     r"""Returns the checked conditions in a file, as a matrix."""
 
-    columns = sampler.x_columns
-    has_header = columns and not columns.positions
+    columns, layout = sampler.encoding.x.columns, sampler.encoding.y.layout
+    has_header = None if columns is None else not columns.positions
     frame = read_table(path, options, columns.names if columns else (), has_header)
     arrays = frame.attrs.pop("targets", None)
 
@@ -57,8 +56,8 @@ def read_query(sampler: Sampler, path: str | os.PathLike, options: Format) -> Te
 
     if columns.positions and "positions" in frame.attrs:
         names = [str(i) for i in range(columns.positions)]
-        others = [name for name in names if name not in (sampler.y_names or ())]
-        layouts = {len(layout): layout for layout in (columns.names, others, names)}
+        others = [name for name in names if name not in (layout.names or ())]
+        layouts = {len(order): order for order in (columns.names, others, names)}
 
         if frame.shape[1] not in layouts:
             raise ValueError(
@@ -88,21 +87,32 @@ def write_draws(
         path: The file, which is written whole or not at all.
         n: The number of draws at each row.
         seed: The seed. An output of one block holds the draws that `sample` gives for it.
-        quantiles: The levels, if any. Each quantile is one of the draws.
+        quantiles: The levels, if any, as for `Sampler.quantiles`.
         progress: Whether to show progress on the standard error stream.
     """
 
-    p = sampler.y_features
-    targets = sampler.y_names or [f"y{i}" if sampler.y_shape else "y" for i in range(p)]
-    _check_size(len(query), n, p, quantiles)
+    layout, p = sampler.encoding.y.layout, len(sampler.encoding.y.layout.columns)
+    kept = [j for j in range(p) if not quantiles or j not in layout.unordered]
 
-    if quantiles:
-        names = ["row", *(f"{name}_q{level:g}" for name, level in product(targets, quantiles))]
-    else:
-        names = ["row", "draw", *(t + " (target)" * (t in ("row", "draw")) for t in targets)]
+    if len(query) * n * p > MOST_DRAWS:
+        raise ValueError(
+            f"{n:,} draws at {len(query):,} rows are {len(query) * n * p:,} values, and the limit "
+            f"is {MOST_DRAWS:,}. Lower -n, or split the file."
+        )
+    if 0 < len(kept) < p:
+        notify(
+            f"Labels have no quantiles: {listed([layout.columns[j] for j in layout.unordered])}."
+        )
 
+    of_levels = (f"{layout.columns[j]}_q{level:g}" for j, level in product(kept, quantiles))
+    names = ["row", *of_levels] if quantiles else layout.header
     csv.writer(header := io.StringIO(), lineterminator="\n").writerow(map(inert, names))
-    types = [np.int64 if is_whole else None for is_whole in sampler.support.whole.tolist()]
+    labels = {j: pa.array([inert(str(v)) for v in values]) for j, values in layout.text.items()}
+    whole = sampler.encoding.y.constraints.whole
+
+    def cells(j: int, values: np.ndarray) -> Any:
+        values = values.ravel().astype(np.int64 if j in whole else values.dtype)
+        return labels[j].take(values) if j in labels else values
 
     with (
         replacing(path) as temporary,
@@ -111,47 +121,28 @@ def write_draws(
     ):
         file.write(header.getvalue().encode())
 
-        for rows, numbers, draws in _blocks(sampler, query, n, seed, split_rows=not quantiles):
+        for rows, draws in _blocks(len(query), n, p, split_rows=not quantiles):
+            part = query[rows[0] : rows[-1] + 1]
+
             if quantiles:
-                found = np.quantile(draws, quantiles, axis=1, method="inverted_cdf")
-                columns = [
-                    rows,
-                    *(
-                        np.asarray(q, t)
-                        for qs, t in zip(found.T.transpose(0, 2, 1), types, strict=True)
-                        for q in qs
-                    ),
-                ]
+                found = sampler._quantiles(part, quantiles, seed, n).numpy()
+                columns = [rows, *(cells(j, level) for j in kept for level in found[..., j].T)]
             else:
-                values = map(np.asarray, draws.reshape(-1, p).T, types)
-                columns = [rows.repeat(len(numbers)), np.tile(numbers, len(rows)), *values]
+                place = int(rows[0]), int(draws[0])
+                own = derive_seed(seed, *place) if any(place) else seed
+                found = sampler._sample(part, len(draws), own).cpu().numpy()
+                columns = [rows.repeat(len(draws)), np.tile(draws, len(rows))]
+                columns += [cells(j, found[..., j]) for j in kept]
 
             write_csv(pa.table(columns, names), file, WriteOptions(include_header=False))
-            bar.update(len(rows) * len(numbers))
+            bar.update(len(rows) * len(draws))
 
 
-def _check_size(rows: int, n: int, p: int, quantiles: Sequence[float]) -> None:
-    if rows * n * p > MOST_DRAWS:
-        raise ValueError(
-            f"{n:,} draws at {rows:,} rows are {rows * n * p:,} values, and the limit is "
-            f"{MOST_DRAWS:,}. Lower -n, or split the file."
-        )
-    if quantiles and n * p > MOST_FOR_QUANTILES:
-        raise ValueError(f"With --quantiles, the limit on -n is {MOST_FOR_QUANTILES // p:,}.")
-    if coarse := [level for level in quantiles if n * min(level, 1 - level) < 1 - 1e-9]:
-        raise ValueError(f"{n:,} draws are too few for the quantiles {coarse}. Raise -n.")
+def _blocks(rows: int, n: int, p: int, split_rows: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    r"""Yields the numbers of some rows, and of some draws at each."""
 
-
-def _blocks(
-    sampler: Sampler, query: Tensor, n: int, seed: int, split_rows: bool
-) -> Iterator[tuple[Any, Any, Any]]:
-    r"""Yields the numbers of some rows and of some draws, and those draws as :math:`(B, M, p)`."""
-
-    size = max(1, BLOCK_VALUES // sampler.y_features)
+    size = max(1, BLOCK_VALUES // p)
     height, width = max(1, size // n), min(n, size) if split_rows else n
 
-    for i, j in product(range(0, len(query), height), range(0, n, width)):
-        part, numbers = query[i : i + height], np.arange(j, min(j + width, n))
-        draws = sampler._sample(part, len(numbers), derive_seed(seed, i, j) if i or j else seed)
-
-        yield np.arange(i, i + len(part)), numbers, draws.cpu().numpy()
+    for i, j in product(range(0, rows, height), range(0, n, width)):
+        yield np.arange(i, min(i + height, rows)), np.arange(j, min(j + width, n))

@@ -59,6 +59,8 @@ class Selection(Format):
         categories: The conditions that are categories, whatever they look like.
         bounds: The ranges of targets as `COLUMN=LOW:HIGH`, between commas. Either end may be
             blank, and a range without a column holds for all targets.
+        kind: What targets are, in place of what they show, as `COLUMN=KIND` between commas. A kind
+            without a column holds for all targets.
     """
 
     path: str | None = None
@@ -67,3 +69,4 @@ class Selection(Format):
     ignore: str = ""
     categories: str = ""
     bounds: str = ""
+    kind: str = ""

@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
+from cgmmd.data.kinds import KIND_NAMES
+from cgmmd.data.layout import CATEGORICAL, Layout
 from cgmmd.names import check_name
 from cgmmd.tables.columns import find_column, typed
 from cgmmd.tables.options import Selection
 from cgmmd.tables.reading import read_table
-from cgmmd.tables.targets import with_targets
-from cgmmd.tables.values import as_categories, refuse
+from cgmmd.tables.targets import numeric_targets
+from cgmmd.tables.values import as_categories, as_labels, kind_of, refuse
 
 __all__ = ["Pairs", "read_pairs"]
 
@@ -24,6 +27,7 @@ class Pairs(NamedTuple):
     x: pd.DataFrame
     y: pd.DataFrame
     bounds: tuple[list[float], list[float]] | None
+    kinds: dict[str | int, str]
 
 
 def read_pairs(selection: Selection) -> Pairs:
@@ -40,17 +44,32 @@ def read_pairs(selection: Selection) -> Pairs:
         _picked(t, frame) for t in (s.features, s.ignore, s.categories)
     )
 
-    if both := [name for name in targets if name in features + ignored + categories]:
-        raise ValueError(f"The targets {both} cannot be in --features, --ignore or --categories.")
+    if both := [name for name in targets if name in features + ignored]:
+        raise ValueError(f"The targets {both} cannot be in --features or --ignore.")
 
     frame.attrs["chosen"] = bool(features)
     names = [n for n in frame if n not in targets + ignored and n in (features or frame)]
-    x, y = with_targets(frame[list(dict.fromkeys(names))], frame[targets])
+    x, y = frame[list(dict.fromkeys(names))], frame[targets]
+    kinds = _kinds(s.kind, targets) | {name: "labels" for name in targets if name in categories}
+
+    for name, column in y.items():
+        is_text = not is_numeric_dtype(column) and not isinstance(column.dtype, pd.CategoricalDtype)
+
+        if is_text and (kinds.get(str(name)) == "labels" or kind_of(column) == "category"):
+            y[name] = as_labels(column)
+
+    x, numbers, layout = numeric_targets(x, y, kinds)
+    y = pd.DataFrame(numbers, x.index, targets)
+    bounds = _bounds(s.bounds, y, layout) if s.bounds else None
+
+    for j, column_type in enumerate(layout.types):
+        if column_type.name in CATEGORICAL:
+            y[targets[j]] = column_type.restore(numbers[:, j])
 
     for name in set(categories).intersection(names):
         x[name] = as_categories(x[name])
 
-    return Pairs(typed(x), y, _bounds(s.bounds, y) if s.bounds else None)
+    return Pairs(typed(x), y, bounds, kinds)
 
 
 def _split(text: str) -> list[str]:
@@ -82,7 +101,28 @@ def _named(name: str, names: Sequence[str], has_no_header: bool = False) -> str:
     return name
 
 
-def _bounds(text: str, y: pd.DataFrame) -> tuple[list[float], list[float]]:
+def _targets(name: str, targets: Sequence[str], flag: str) -> list[str]:
+    r"""Returns the target that a part of a flag names, or all if it names none."""
+
+    if not name:
+        return list(targets)
+    if (found := find_column(name, targets)) is None:
+        check_name(name, targets, f"target in {flag}:")
+
+    return [found or name]
+
+
+def _kinds(text: str, targets: Sequence[str]) -> dict[str | int, str]:
+    kinds: dict[str | int, str] = {}
+
+    for name, _, kind in sorted(part.rpartition("=") for part in _split(text)):
+        check_name(kind.strip(), KIND_NAMES, "kind")
+        kinds |= dict.fromkeys(_targets(name, targets, "--kind"), kind.strip())
+
+    return kinds
+
+
+def _bounds(text: str, y: pd.DataFrame, layout: Layout) -> tuple[list[float], list[float]]:
     box = pd.DataFrame(np.tile([[-inf], [inf]], y.shape[1]), columns=y.columns)
     parts = _split(text if ":" in text else text.replace(",", ":"))
 
@@ -93,11 +133,11 @@ def _bounds(text: str, y: pd.DataFrame) -> tuple[list[float], list[float]]:
         except ValueError:
             raise ValueError(f"--bounds takes [COLUMN=]LOW:HIGH, not {text!r}.") from None
 
-        if name and find_column(name, y.columns) is None:
-            check_name(name, [*y], "target in --bounds:")
-
-        for target in [find_column(name, y.columns)] if name else y.columns:
-            box[target] = np.ravel(sides)
+        for target in _targets(name, [*y], "--bounds"):
+            if y.columns.get_loc(target) not in layout.text:
+                box[target] = np.ravel(sides)
+            elif name:
+                raise ValueError(f"The target {target!r} holds labels, which have no bounds.")
 
     for column, (low, high) in box.items():
         if (outside := ~y[column].between(low, high).to_numpy()).any():

@@ -20,6 +20,7 @@ __all__ = [
     "are_measures",
     "as_categories",
     "as_days",
+    "as_labels",
     "as_numbers",
     "days_and_order",
     "decimal_mark",
@@ -206,6 +207,17 @@ def as_categories(column: pd.Series) -> pd.Categorical:
     names = pd.Categorical([*word.where((word.str.len() > 3) | word.isin(BOOLEANS), text), ""])
 
     return names[codes].remove_unused_categories()
+
+
+def as_labels(column: pd.Series) -> pd.Categorical:
+    r"""Returns the commonest spelling of each category, and NaN for gaps."""
+
+    categories = as_categories(column)
+    spellings = pd.DataFrame({"category": categories, "text": _text(column, GAPS).to_numpy()})
+    commonest = spellings.value_counts().index.to_frame(index=False).drop_duplicates("category")
+    labels = categories.map(dict(commonest.to_numpy()))
+
+    return pd.Categorical(np.asarray(labels, object))
 
 
 def refuse(column: pd.Series, wrong: np.ndarray, reason: str) -> NoReturn:

@@ -1,8 +1,18 @@
 r"""Checks that a method learns small laws on which samplers are known to go wrong."""
 
+import math
+from typing import Any
+
 import torch
 from torch import Tensor
-from torch.distributions import Categorical, Independent, MixtureSameFamily, Normal
+from torch.distributions import (
+    Categorical,
+    Independent,
+    LogNormal,
+    MixtureSameFamily,
+    Normal,
+    constraints,
+)
 
 from cgmmd.testing.subject import Problem, Subject, expect, linear
 
@@ -93,6 +103,51 @@ def repeated_conditions(subject: Subject) -> None:
     expect((spread / 0.5).log2().abs().max() < 1, f"The deviations of 0.5 came as {spread}.")
 
 
+def atoms(subject: Subject) -> None:
+    r"""With y = max(0, 2x + noise), no draw is negative, and as many are exactly 0 as x says."""
+
+    base, spread = linear([2.0], [1.0]), 5**0.5
+    problem = Problem(
+        _Censored(torch.zeros(1), spread),
+        lambda y: base.simulator(y.where(y > 0, -spread * torch.randn_like(y).abs())),
+        lambda x, n: base.conditional(x, n).relu(),
+    )
+    draws = _draws(subject, problem, [[-1.0], [1.0]])[..., 0]
+    many, few = (draws == 0).float().mean(dim=1).tolist()
+    is_right = abs(many + few - 1) < 0.2 and (many - few > 0.7 or subject.ignores_x)
+
+    expect(draws.min() >= 0, f"{(draws < 0).float().mean():.1%} of the draws are negative.")
+    expect(is_right, f"Shares of 98% and 2% zeros came as {many:.0%} and {few:.0%}.")
+
+
+def positivity(subject: Subject) -> None:
+    r"""With y = exp(2x + 0.5 noise), draws are positive, and right in relative terms if small."""
+
+    base = linear([2.0], [0.5])
+    problem = Problem(
+        Independent(LogNormal(torch.zeros(1), 4.25**0.5), 1),
+        lambda y: base.simulator(y.log()),
+        lambda x, n: base.conditional(x, n).exp(),
+    )
+    draws = _draws(subject, problem, [[-1.5]])
+    is_right = abs(draws.median().log() + 3) < 0.5 or subject.ignores_x
+
+    expect(draws.min() > 0, f"{(draws <= 0).float().mean():.1%} of the draws are not positive.")
+    expect(is_right, f"A median of 0.05 came as {draws.median():.3g}.")
+
+
+class _Censored(Normal):
+    r"""The law of :math:`\max(0, Z)`, where :math:`Z` is normal with mean 0."""
+
+    support = constraints.nonnegative  # type: ignore[assignment]
+
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        return super().sample(sample_shape).relu()
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return super().log_prob(value).where(value > 0, math.log(0.5))
+
+
 def _mixture(centers: list[float], deviation: float) -> MixtureSameFamily:
     components = Independent(Normal(torch.tensor(centers)[:, None], deviation), 1)
 
@@ -114,5 +169,7 @@ QUALITY_CHECKS = {
         tails,
         awkward_columns,
         repeated_conditions,
+        atoms,
+        positivity,
     )
 }

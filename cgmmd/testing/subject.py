@@ -63,6 +63,10 @@ class Subject:
     def is_amortised(self) -> bool:
         return "observation" not in self.cls.needs
 
+    @property
+    def ignores_x(self) -> bool:
+        return "follows_x" in self.cls.exempt
+
     def make(self, problem: Problem, query: Any) -> Sampler:
         r"""Returns a sampler that will be able to answer for the first row of the query."""
 

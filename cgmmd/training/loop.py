@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from cgmmd.options import Count, Fraction, NonNegative, Options, Positive
-from cgmmd.randomness import derive_seed, fresh_seed, seeded
+from cgmmd.randomness import derive_seed, fresh_seed, reseeded
 from cgmmd.training.checkpoint import Checkpoint
 from cgmmd.training.optimizer import SOAP
 from cgmmd.training.replay import Replay
@@ -152,7 +152,7 @@ def train(
 
         modules.eval()
 
-        with seeded(derive_seed(seed, "validation"), device), _swapped(weights, means):
+        with reseeded(derive_seed(seed, "validation"), device), _swapped(weights, means):
             losses = validate().cpu().nan_to_num(math.inf)
             state["last"] = losses, copy.deepcopy(modules.state_dict())
 
@@ -182,7 +182,7 @@ def train(
             block = range(state["step"], min(state["step"] + options.validate_every, options.steps))
             modules.train()
 
-            with seeded(derive_seed(seed, "steps", block.start), device):
+            with reseeded(derive_seed(seed, "steps", block.start), device):
                 total = take_steps(block)
 
             if not total.isfinite():

@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable
 import torch
 from torch import Tensor
 
+from cgmmd.randomness import generator
+
 __all__ = ["Replay"]
 
 MOST_GRAPHS = 4  # each holds on to the memory of its intermediate values
@@ -31,7 +33,8 @@ class Replay:
         if not inputs[0].is_cuda:
             return function(*inputs)
 
-        call = key, *(tensor.shape for tensor in inputs)
+        source = generator(inputs[0].device)  # a recording is tied to it, and so to one thread
+        call = key, source, *(tensor.shape for tensor in inputs)
 
         if call not in self.graphs:
             repeated, self.last = call == self.last, call
@@ -44,6 +47,9 @@ class Replay:
 
             with torch.cuda.device(inputs[0].device), torch.inference_mode(False), gradients():
                 graph, fixed = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in inputs]
+
+                if source is not None and torch.__version__ < "2.14":  # later ones do it unasked
+                    graph.register_generator_state(source)
 
                 with torch.cuda.graph(graph, stream=torch.cuda.Stream()):
                     self.graphs[call] = graph, fixed, function(*fixed)

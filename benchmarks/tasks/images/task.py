@@ -8,9 +8,10 @@ from typing import Any, get_type_hints
 import torch
 from torch import Tensor
 
-from benchmarks.tasks.base import Task, Units
+from benchmarks.tasks.base import Task
 from benchmarks.tasks.images.corruptions import WHITE, Corruption
 from benchmarks.tasks.images.sources import Pictures, Source, Splits
+from benchmarks.tasks.units import Units
 from cgmmd.data.scaling import Scaler
 from cgmmd.losses.kernels import median_distance
 from cgmmd.randomness import derive_seed, seeded
