@@ -3,7 +3,7 @@ r"""The base of the samplers whose networks we train ourselves."""
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -20,8 +20,6 @@ MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 5, 4096
 VALIDATION_PARTS = 11
 VALIDATION_VALUES = 2**19  # of images, which cost more and say more than other rows
 USUAL_ROWS = 10_000  # at which the defaults of each method hold as they are written
-
-AnyRows = TypeVar("AnyRows", bound=Rows)
 
 
 class NeuralSampler(Sampler):
@@ -120,7 +118,7 @@ class NeuralSampler(Sampler):
         return train(objectives, rows, options or self.options, validate, *settings)
 
 
-def hold_out(
+def hold_out[AnyRows: Rows](
     x: AnyRows, y: AnyRows, share: float, most: int = MAX_VALIDATION_ROWS
 ) -> tuple[AnyRows, AnyRows, tuple[Tensor, Tensor] | None]:
     r"""Returns the training pairs, and a random share of the pairs unless there are too few."""

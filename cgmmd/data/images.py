@@ -2,7 +2,7 @@ r"""What sets images apart from vectors: their size in memory, and their trainin
 
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -75,7 +75,7 @@ class Pixels:
         return replace(self, rows=self.rows[rows])
 
 
-Rows: TypeAlias = Tensor | Pixels
+type Rows = Tensor | Pixels
 
 
 def sample_of(*parts: Rows) -> list[Tensor]:
