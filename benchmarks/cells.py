@@ -75,8 +75,9 @@ class Cell:
     def __str__(self) -> str:
         method = [self.title] if self.title else [self.method, self.method_variant]
         words = *method, "on", self.task, self.task_variant
+        size = f"{self.n_train:,} pairs, " if self.n_train else ""
 
-        return f"{' '.join(filter(None, words))}, {self.n_train:,} pairs, seed {self.seed}"
+        return f"{' '.join(filter(None, words))}, {size}seed {self.seed}"
 
 
 class Setting(NamedTuple):

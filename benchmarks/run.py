@@ -21,6 +21,7 @@ from benchmarks.commands.table_flags import (
     check_output,
     table_options,
 )
+from benchmarks.downloads import downloads
 from benchmarks.plugins import Kind, located
 from benchmarks.report.ownership import claim, files_of
 from benchmarks.store import Store
@@ -66,7 +67,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--reports", type=Path, default="reports/local", metavar="DIR", help="default: %(default)s")
     add("--force", action="store_true", help="run again what could be reused")
     add("--retime", action="store_true", help="time the draws of kept models, on any device")
-    add("--dry-run", action="store_true", help="list what would run, and what would be reused")
+    add("--dry-run", action="store_true", help="list what would be run, reused or fetched")
     add("--timeout", type=_seconds, metavar="SECONDS", help="fail a cell that takes longer")
 
     where = parser.add_mutually_exclusive_group().add_argument
@@ -81,7 +82,8 @@ def execute(arguments: Namespace) -> int:
     a, suites = arguments, _suites(arguments)
 
     if a.dry_run:
-        return _print_plan(_distinct(_plans(a, suites)))
+        with downloads(allowed=False):
+            return _print_plan(_distinct(_plans(a, suites)))
 
     from benchmarks.report.writing import write_report
 

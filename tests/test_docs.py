@@ -53,7 +53,7 @@ def test_the_python_runs(page):
 
 
 @pages_with(commands)
-def test_the_commands_run(page, album, request, monkeypatch):
+def test_the_commands_run(page, album, monkeypatch):
     names = ["length", "quality", "alcohol", "body_mass_g"]
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 4)), columns=names)
 
@@ -69,8 +69,6 @@ def test_the_commands_run(page, album, request, monkeypatch):
         words = shlex.split(line, comments=True)
 
         if built_in().keys() & {*words}:
-            if not {"regression", "ablation"} & {*words}:
-                request.getfixturevalue("real_data")
             words.append("--dry-run")
         elif words[0] in ("run", "fit"):
             words += ["--preset", "smoke"]

@@ -16,6 +16,7 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
+from benchmarks.cli import main
 from benchmarks.tasks.base import make_task
 from benchmarks.tasks.images import mnist
 from benchmarks.tasks.images.folders import read_picture
@@ -99,6 +100,52 @@ def test_a_download_happens_once_with_a_bar_and_outside_the_data_folder(data, se
     assert len(server) == 4
     assert "100%" in capsys.readouterr().err
     assert not data.exists()
+
+
+@pytest.fixture
+def dry_run(tmp_path, capsys):
+    def printed(words, status=0):
+        assert main(["run", "--dry-run", "--results", str(tmp_path), *words.split()]) == status
+        return capsys.readouterr().out
+
+    return printed
+
+
+@pytest.mark.parametrize(
+    ("task", "name"),
+    [("mnist_class", "mnist"), ("fashion_inpaint", "fashion-mnist"), ("stl10_superres", "stl10")],
+)
+def test_a_dry_run_names_a_download_and_still_checks_options(tmp_path, data, dry_run, task, name):
+    words = f"--task {task} --methods mdn"
+
+    assert dry_run(words).startswith(f"fetch    mdn on {task}, seed 0 ({name} from http")
+    assert not dry_run(f"{words} --set mdn.widht=3", status=2)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_dry_run_uses_the_cache_and_does_not_mend_it(tmp_path, server, dry_run):
+    words = "--task mnist_class --methods marginal"
+    mnist.MNIST().read()
+
+    assert dry_run(words).startswith("fit ")
+
+    (tmp_path / "cache/mnist" / f"{mnist.FILES[2]}.gz").write_bytes(b"damaged")
+
+    assert dry_run(words).startswith("fetch ")
+    assert len(server) == 4
+
+
+def test_a_dry_run_names_pretrained_weights(tmp_path, data, dry_run, monkeypatch):
+    write_stl10(data / "stl10_binary")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    words = "--task stl10_superres --methods cgmmd_paper,cgmmd"
+
+    assert "resnet-18 from the Hugging Face hub)\nfit " in dry_run(words)
+
+    (kept := tmp_path / "hub/models--microsoft--resnet-18/snapshots/main").mkdir(parents=True)
+    (kept / "model.safetensors").touch()
+
+    assert dry_run(words).endswith("2 cells: fit 2\n")
 
 
 def test_a_wrong_download_is_named_and_not_kept(tmp_path, official, server):

@@ -10,6 +10,7 @@ from scipy import stats
 from scipy.integrate import solve_ivp
 
 import cgmmd
+from benchmarks.cli import main
 from benchmarks.tasks import sbibm
 from benchmarks.tasks.base import make_task
 from cgmmd.names import plugins
@@ -165,6 +166,15 @@ class TestFetchingSbibm:
             sbibm._package.__wrapped__()
 
         assert not list(self.wheel.parent.iterdir())
+
+    def test_a_dry_run_only_names_the_wheel(self, monkeypatch, tmp_path, capsys):
+        self.pip_gives(monkeypatch, None)
+        monkeypatch.setattr(sbibm, "_package", sbibm._package.__wrapped__)
+        monkeypatch.chdir(tmp_path)
+
+        assert main(["run", "--task", "two_moons", "--methods", "mdn", "--dry-run"]) == 0
+        assert f"({sbibm.WHEEL} through pip)\n1 cells: fetch 1" in capsys.readouterr().out
+        assert self.calls == 0
 
 
 def test_two_moons_is_pictured_at_the_conditions_of_figure_10():

@@ -6,11 +6,13 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from benchmarks.cells import IDENTITY, Cell
+from benchmarks.downloads import NotFetched, may_download
 from benchmarks.keys import Keys, forget, task_of
 from benchmarks.models import options_of
 from benchmarks.plugins import Kind, method_class
 from benchmarks.store import Record, Store
 from benchmarks.trial import NotApplicable, supplies_of, training_size
+from cgmmd.losses.embedding import MODEL
 from cgmmd.options import options_for
 
 __all__ = ["Step", "plan"]
@@ -21,12 +23,13 @@ class Step(NamedTuple):
     Arguments:
         cell: The cell, with its size known and its options spelt one way.
         action: What it needs. It is skipped here if `"unavailable"`, and anywhere if `"skip"`.
-        detail: Why it is skipped, or what is measured on its kept model.
+            Only a dry run has `"fetch"`, for a cell that needs a download first.
+        detail: Why it is skipped, what is fetched, or what is measured on its kept model.
         record: The record that is reused.
     """
 
     cell: Cell
-    action: Literal["reuse", "unavailable", "skip", "measure", "fit"]
+    action: Literal["reuse", "unavailable", "skip", "fetch", "measure", "fit"]
     detail: str = ""
     record: Record | None = None
 
@@ -49,20 +52,27 @@ def plan(cells: Iterable[Cell], store: Store, force: bool, retime: bool) -> list
         kind: Kind = "task"
 
         try:
-            cell = _with_its_task(cell)
-            record = None if force else records.get(_loosely(cell.identity))
+            try:
+                cell = _with_its_task(cell)
+                record = None if force else records.get(_loosely(cell.identity))
 
-            # A finished cell is recognised without importing its method, which can take seconds.
-            if record and not retime and _holds(spelt := _spelt_as(cell, record), record):
-                step = Step(spelt, "reuse", record=record)
-            else:
-                _, kind = task_of(cell).reference, "method"
-                step = _work_on(cell := _with_its_method(cell), store, force, retime)
+                # A finished cell is recognised without importing its method, which takes seconds.
+                if record and not retime and _holds(spelt := _spelt_as(cell, record), record):
+                    step = Step(spelt, "reuse", record=record)
+                else:
+                    _, kind = task_of(cell).reference, "method"
+                    step = _work_on(cell := _with_its_method(cell), store, force, retime)
+            except NotFetched as data:
+                kind = "method"  # which is checked all the same
+                step = Step(_with_its_method(cell), "fetch", str(data))
         except (ImportError, FileNotFoundError) as error:
             if kind not in cell.optional:
                 raise
 
             step = Step(cell, "unavailable", str(error))
+
+        if step.action == "fit" and not may_download() and _lacks_weights(cell):
+            step = Step(cell, "fetch", f"{MODEL} from the Hugging Face hub")
 
         steps.append(step)
 
@@ -119,6 +129,16 @@ def _work_on(cell: Cell, store: Store, force: bool, retime: bool) -> Step:
     stale = keys.stale(record) if record and keys.describes(record, retime) else ["everything"]
 
     return Step(cell, "measure", ", ".join(dict.fromkeys(stale + ["timing"] * retime)))
+
+
+def _lacks_weights(cell: Cell) -> bool:
+    r"""Tells whether its fit would download the pretrained ResNet."""
+
+    from huggingface_hub import try_to_load_from_cache
+
+    is_needed = options_of(cell).get("embedding") == "resnet18"
+
+    return is_needed and try_to_load_from_cache(MODEL, "model.safetensors") is None
 
 
 def _loosely(identity: Mapping[str, Any]) -> tuple[Any, ...]:

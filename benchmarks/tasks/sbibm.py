@@ -23,6 +23,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, Independent, Uniform
 
+from benchmarks.downloads import NotFetched, may_download
 from benchmarks.tasks.base import Reference, SimulatorTask
 
 __all__ = ["SbibmTask", "box"]
@@ -89,6 +90,9 @@ def _package() -> Traversable:
 
 
 def _fetch(wheel: Path) -> None:
+    if not may_download():
+        raise NotFetched(f"{WHEEL} through pip")
+
     wheel.parent.mkdir(parents=True, exist_ok=True)
 
     with TemporaryDirectory(dir=wheel.parent) as folder:

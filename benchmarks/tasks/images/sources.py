@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import platformdirs
 from torch import Tensor
 
+from benchmarks.downloads import NotFetched, may_download
 from cgmmd.options import Options
 
 __all__ = ["Pictures", "Source", "Splits", "data_folder", "download", "find"]
@@ -65,6 +66,10 @@ def download(url: str, md5: str, folder: str, advice: str, processor: Any = None
     pooch.get_logger().setLevel("WARNING")
     name, cache = url.rpartition("/")[2], platformdirs.user_cache_path("cgmmd") / folder
     downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=2**18)
+    path = cache / name
+
+    if not may_download() and not (path.exists() and pooch.file_hash(path, "md5") == md5):
+        raise NotFetched(f"{folder} from {url.removesuffix(name)}")
 
     try:
         return pooch.retrieve(url, f"md5:{md5}", name, cache, processor, downloader)
