@@ -10,7 +10,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import torch
+from tqdm.auto import tqdm
 
 import cgmmd
 from baselines.oracle import Oracle
@@ -80,6 +82,16 @@ class Hangs(Saved):
         child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
         Path(os.environ["DIARY"]).with_name("child").write_text(str(child.pid))
         sum(range(10**15))  # which holds the interpreter lock
+
+
+class ShowsABar(Saved):
+    """Fails if its bar starts a resource tracker, as a named semaphore does."""
+
+    def _train(self, x, y):
+        with tqdm(disable=True):
+            assert not psutil.Process().children()
+
+        super()._train(x, y)
 
 
 class Exact(Oracle):

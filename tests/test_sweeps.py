@@ -94,6 +94,7 @@ def test_a_faulty_method_fails_its_own_cell():
         "Hangs": "limit of 6 s",
     }
     methods = ",".join(f"faulty.py:{name}" for name in reversed(reasons))
+    earlier = {*psutil.Process().children()}  # other tests leave Python's resource tracker
 
     assert main(f"{RUN} --methods {methods},marginal --timeout 6 --jobs 2".split()) == 1
 
@@ -107,8 +108,12 @@ def test_a_faulty_method_fails_its_own_cell():
     assert "My last words." in logs["Raises"]
     assert "in _train" in logs["Raises"]
     assert "in _train" in logs["Segfaults"]
-    wait_until(lambda: not psutil.Process().children())
+    wait_until(lambda: {*psutil.Process().children()} <= earlier)
     wait_until(lambda: is_gone(Path("child").read_text()))
+
+
+def test_a_progress_bar_leaves_a_worker_nothing_to_leak():
+    assert main(f"{RUN} --methods faulty.py:ShowsABar".split()) == 0
 
 
 @pytest.mark.parametrize(("stop", "jobs"), [(signal.SIGKILL, 2), (signal.SIGINT, 1)])

@@ -14,6 +14,8 @@ from importlib import import_module
 from queue import SimpleQueue
 from typing import Any
 
+from tqdm import tqdm
+
 from benchmarks.sweep.jobs import Job, kill_group, perform
 
 __all__ = ["main"]
@@ -26,6 +28,9 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     faulthandler.enable()
+
+    # tqdm's own lock is a named semaphore, which would outlive a worker that is killed.
+    tqdm.set_lock(threading.RLock())
 
     def send(kind: str, value: Any) -> None:
         pickle.dump((kind, value), outbox)
