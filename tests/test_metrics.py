@@ -40,9 +40,10 @@ def with_constant(rows):
     ids=["constant column", "1000 against 100", "duplicate rows", "discrete", "the same rows"],
 )
 def test_c2st_of_one_law_is_about_a_half(sides):
-    reference, draws = sides()
+    """At these sizes one score has a deviation of up to 0.026, and the mean of eight, 0.009."""
+    reference, draws = map(torch.stack, zip(*(sides() for _ in range(8)), strict=True))
 
-    assert float(c2st(reference[None], draws[None])) == pytest.approx(0.5, abs=0.05)
+    assert float(c2st(reference, draws).mean()) == pytest.approx(0.5, abs=0.05)
 
 
 def test_c2st_sees_collapse_and_wild_draws_and_changes_nothing():
