@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -172,8 +173,9 @@ def test_grids_build_on_each_other_and_titles_name_their_rows(tmp_path, monkeypa
     assert run("--suite steps.toml") == 0
 
     report = (tmp_path / "reports/local/report.md").read_text()
+    rows = re.findall(r"^\| (\d\. \w+) \|", report, re.MULTILINE)  # not the summary of winners
 
-    assert report.index("1. Narrow") < report.index("2. Shallow")
+    assert {*zip(rows[::2], rows[1::2], strict=True)} == {("1. Narrow", "2. Shallow")}
     assert "depth=1 width=4" in (tmp_path / "results/local/scores.csv").read_text()
 
 
