@@ -99,6 +99,17 @@ def test_other_formats(read, tmp_path):
     assert_clean(read(None, name="table.XLSX"))
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning")
+def test_of_merged_cells_the_first_has_the_value(read, tmp_path):
+    with pd.ExcelWriter(tmp_path / "table.xlsx", engine="openpyxl") as book:
+        FRAME.to_excel(book, sheet_name="data", index=False, startrow=1)
+        (sheet := book.sheets["data"])["A1"] = "Prices, by town"
+        sheet.merge_cells("A1:E1")
+        sheet.merge_cells("C4:C5")  # a size, and the missing one below it
+
+    assert_clean(read(None, name="table.xlsx"))
+
+
 def test_arrays(read, tmp_path):
     np.savez(tmp_path / "pairs.npz", x=np.arange(8).reshape(4, 2), y=[[1], [2], [np.nan], [4]])
     x, y, _ = read(None, "", "pairs.npz")

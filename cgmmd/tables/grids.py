@@ -6,8 +6,10 @@ A grid has no empty rows. Its index holds the lines of the file, from 1.
 import csv
 import io
 from collections.abc import Collection, Iterator
+from datetime import date, datetime, time
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import chardet
 import numpy as np
@@ -15,6 +17,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from clevercsv import Detector
+from python_calamine import CalamineWorkbook, SheetTypeEnum
 
 from cgmmd.names import check_name
 from cgmmd.notices import notify
@@ -57,14 +60,14 @@ def text_grid(path: Path, options: Format) -> tuple[pd.DataFrame, str]:
 def sheet_grid(path: Path, options: Format, wanted: Collection[str]) -> pd.DataFrame:
     r"""Returns the sheet that is named, else that with the `wanted` columns, else the largest."""
 
-    with pd.ExcelFile(path, engine="calamine") as book:
-        names = [str(name) for name in book.sheet_names]
+    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        names = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
 
         if options.sheet is not None:
             check_name(options.sheet, names, "sheet")
 
         grids = {
-            name: _tidied(pd.read_excel(book, name, header=None, dtype=object, na_filter=False))
+            name: _tidied(_cells(book, name))
             for name in (names if options.sheet is None else [options.sheet])
         }
 
@@ -87,6 +90,23 @@ def sheet_grid(path: Path, options: Format, wanted: Collection[str]) -> pd.DataF
 def check_width(columns: int) -> None:
     if columns > MOST_COLUMNS:
         raise ValueError(f"The table has {columns:,} columns, and the limit is {MOST_COLUMNS:,}.")
+
+
+def _cells(book: CalamineWorkbook, name: str) -> pd.DataFrame:
+    r"""Of merged cells, the first has the value, so that a merged title stays one cell."""
+
+    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+
+    return pd.DataFrame([[*map(_typed, row)] for row in rows], dtype=object)
+
+
+def _typed(cell: Any) -> Any:
+    r"""Undoes two habits of workbooks: whole numbers are floats, and midnight has no time."""
+
+    if isinstance(cell, float) and cell.is_integer():
+        return int(cell)
+
+    return datetime.combine(cell, time()) if type(cell) is date else cell
 
 
 def _sniff(lines: Iterator[str]) -> str:
