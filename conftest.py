@@ -3,6 +3,7 @@ import os
 import pytest
 import torch
 from hypothesis import settings
+from offline import Guard
 from PIL import Image
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -13,6 +14,23 @@ torch.set_num_threads(1)
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("There is no GPU.")
+
+
+@pytest.fixture(scope="session")
+def guard():
+    """Stands for the whole run, and so also watches the fixtures that tests share."""
+    with pytest.MonkeyPatch.context() as patch:
+        (guard := Guard()).close(patch)
+        yield guard
+
+
+@pytest.fixture(autouse=True)
+def offline(request, guard, monkeypatch):
+    if request.node.get_closest_marker("network"):
+        guard.open(monkeypatch)
+
+    yield
+    guard.check()
 
 
 @pytest.fixture(autouse=True)

@@ -54,7 +54,8 @@ def test_a_method_and_a_task_run_from_their_files(capsys):
 
 def test_the_package_installs_and_a_broken_plugin_harms_no_other(tmp_path):
     shutil.copytree(EXAMPLES / "plugin", "source")
-    install = "-m", "pip", "install", "-q", "--no-deps", "--target", "site", "./source"
+    offline = "--no-deps", "--no-index", "--no-build-isolation"
+    install = "-m", "pip", "install", "-q", *offline, "--target", "site", "./source"
     subprocess.run([sys.executable, *install], check=True)
 
     (broken := tmp_path / "site" / "broken-1.dist-info").mkdir()

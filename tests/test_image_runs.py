@@ -197,6 +197,7 @@ def test_every_method_runs_on_images(real_data, task, method):
 
 
 @pytest.mark.slow
+@pytest.mark.network
 def test_the_papers_stl10_pipeline_runs_on_files_in_its_layout(tmp_path, monkeypatch):
     (folder := tmp_path / "stl10_binary").mkdir()
     monkeypatch.setenv("CGMMD_DATA", str(tmp_path))

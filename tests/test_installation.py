@@ -18,6 +18,7 @@ def call(*words, **settings):
 
 
 @pytest.mark.slow
+@pytest.mark.network
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_runs_and_writes_only_its_folders_and_the_cache(tmp_path, source):
     copy, home, work, environment = (tmp_path / name for name in ("copy", "home", "work", "venv"))

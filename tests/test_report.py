@@ -99,7 +99,8 @@ def browser():
         pytest.skip("Chromium is not installed.")
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        yield playwright.chromium.launch(executable_path=path, args=offline)
 
 
 @pytest.mark.parametrize(("metric", "sign"), [("mmd", 1), ("psnr", -1), ("c2st", 1)])
