@@ -53,7 +53,7 @@ def test_the_python_runs(page):
 
 
 @pages_with(commands)
-def test_the_commands_run(page, album, monkeypatch):
+def test_the_commands_run(page, album, request, monkeypatch):
     names = ["length", "quality", "alcohol", "body_mass_g"]
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 4)), columns=names)
 
@@ -69,6 +69,8 @@ def test_the_commands_run(page, album, monkeypatch):
         words = shlex.split(line, comments=True)
 
         if built_in().keys() & {*words}:
+            if "tables" in words:  # whose files are never downloaded
+                request.getfixturevalue("real_data")
             words.append("--dry-run")
         elif words[0] in ("run", "fit"):
             words += ["--preset", "smoke"]
