@@ -44,6 +44,7 @@ def describe_hardware(device: torch.device) -> dict[str, Any]:
 @cache
 def _versions() -> dict[str, str]:
     found = {name: d.version for name in PACKAGES for d in metadata.distributions(name=name)}
+    found["torch"] = str(torch.__version__)  # with its build, which a wheel's metadata may omit
 
     return {"python": platform.python_version(), **found}
 
