@@ -69,7 +69,7 @@ def test_the_commands_run(page, album, request, monkeypatch):
         words = shlex.split(line, comments=True)
 
         if built_in().keys() & {*words}:
-            if not {"regression", "ablation"} & {*words}:
+            if "tables" in words:  # whose files are never downloaded
                 request.getfixturevalue("real_data")
             words.append("--dry-run")
         elif words[0] in ("run", "fit"):
