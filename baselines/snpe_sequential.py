@@ -69,7 +69,7 @@ class SequentialSNPE(SplineNPE):
                 proposal = DirectPosterior(deepcopy(self.network), prior, enable_transform=False)
 
                 with torch.no_grad():
-                    y = self._drawing().valid(observation, share)[0][0]
+                    y = self._make_drawing().valid(observation, share)[0][0]
                     y = y[prior.log_prob(y).isfinite()]
                     x = torch.as_tensor(simulator(prior.given(y))).to(self.device)
 

@@ -216,8 +216,8 @@ class Sampler(ABC):
                 key = digest(fit, pack(self.encoding)) if checkpoint else ""
                 self.checkpoint = Checkpoint(checkpoint, key)
 
-                with self._seeded(derive_seed(self.seed, "fit")):
-                    self._train(*self._encoded(pairs))
+                with self._seeded_generators(derive_seed(self.seed, "fit")):
+                    self._train(*self._training_pairs(pairs))
         except BaseException:
             self.__dict__ = before
             raise
@@ -270,7 +270,7 @@ class Sampler(ABC):
         not depend on the other rows, or on earlier calls. Labels without an order get `None`.
         """
 
-        found = self._quantiles(self._query(x), levels, seed, n)
+        found = self._quantiles_at(self._query(x), levels, seed, n)
 
         return self.encoding.y.layout.as_array(found, x)
 
@@ -312,7 +312,7 @@ class Sampler(ABC):
         self.preset, self.fit_seconds = header["preset"], header["fit_seconds"]
         self.encoding = unpack(header["encoding"], tensors)
 
-        with self._seeded(0), in_float32(self.device):
+        with self._seeded_generators(0), in_float32(self.device):
             self.network = self._new_network()
 
         try:
@@ -324,10 +324,10 @@ class Sampler(ABC):
 
         return self
 
-    def _encoded(self, pairs: Pairs) -> tuple[Any, Any]:
+    def _training_pairs(self, pairs: Pairs) -> tuple[Any, Any]:
         r"""Returns the arguments of :meth:`_train`."""
 
-        def encoded(rows: Tensor, shape: Shape | None, encode: Callable[[Tensor], Tensor]) -> Any:
+        def encoded(rows: Tensor, shape: Shape | None, encode: Callable, size: int) -> Any:
             if is_image(shape) and self._reads_batches():
                 return Pixels(rows, encode, torch.arange(len(rows), device=rows.device))
             if is_image(shape) and self.image_limit and rows.shape[1] > self.image_limit[0]:
@@ -336,11 +336,12 @@ class Sampler(ABC):
                     f"values, but these have {rows.shape[1]:,}. {self.image_limit[1]}"
                 )
 
-            return torch.cat([encode(part) for part in rows.split(self._chunk_size)])
+            return torch.cat([encode(part) for part in rows.split(size)])
 
-        targets = self.encoding.y
-        x = encoded(pairs.x, self.x_shape, self.encoding.x.encode)
-        y = encoded(pairs.y, self.y_shape, partial(targets.encode, dither=not self.takes_atoms))
+        targets, size = self.encoding.y, self._chunk_size
+        of_y = partial(targets.encode, dither=not self.takes_atoms)
+        x = encoded(pairs.x, self.x_shape, self.encoding.x.encode, size)
+        y = encoded(pairs.y, self.y_shape, of_y, size if is_image(self.y_shape) else self.n_train)
 
         # A constant has no density. Noise stands in for it, and decodes to the constant.
         if isinstance(y, Tensor) and self.target_units == "encoded":
@@ -363,12 +364,14 @@ class Sampler(ABC):
 
         n = checked(n, Count, "number of draws n")
         seed = seed if seed is None else derive_seed(checked(seed, int, "seed"), "sample")
-        draws = self._draws(query, n, next(self._stream) if seed is None else seed, chunk_size)
+        draws = self._seeded_draws(
+            query, n, next(self._stream) if seed is None else seed, chunk_size
+        )
         self.encoding.y.notice_bounds(draws)
 
         return draws
 
-    def _quantiles(self, query: Tensor, levels: Any, seed: int | None, n: int) -> Tensor:
+    def _quantiles_at(self, query: Tensor, levels: Any, seed: int | None, n: int) -> Tensor:
         seed = self.seed if seed is None else checked(seed, int, "seed")
         n = checked(n, Count, "number of draws n")
 
@@ -377,18 +380,20 @@ class Sampler(ABC):
     def _sample_each(self, query: Tensor, n: int, seeds: Sequence[int]) -> Tensor:
         r"""Returns draws :math:`(B, n, p)` that depend only on their own row and its seed."""
 
-        return torch.cat(list(map(self._draws, query.split(1), repeat(n), seeds)))
+        return torch.cat(list(map(self._seeded_draws, query.split(1), repeat(n), seeds)))
 
-    def _draws(self, query: Tensor, n: int, seed: int, chunk_size: int | None = None) -> Tensor:
-        with self._seeded(seed), in_float32(self.device), torch.no_grad():
-            return self._drawing().in_chunks(query, n, chunk_size or self._chunk(n))
+    def _seeded_draws(
+        self, query: Tensor, n: int, seed: int, chunk_size: int | None = None
+    ) -> Tensor:
+        with self._seeded_generators(seed), in_float32(self.device), torch.no_grad():
+            return self._make_drawing().in_chunks(query, n, chunk_size or self._chunk(n))
 
-    def _drawing(self) -> Drawing:
+    def _make_drawing(self) -> Drawing:
         replay = self._replay if self.fitted and self.is_static else None
 
         return Drawing(type(self).__name__, self._draw, self.encoding, self.respects_walls, replay)
 
-    def _seeded(self, seed: int) -> AbstractContextManager[None]:
+    def _seeded_generators(self, seed: int) -> AbstractContextManager[None]:
         return (seeded if self._runs_others_code else seeded_locally)(seed, self.device)
 
     @property

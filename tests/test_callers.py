@@ -54,8 +54,9 @@ def test_torchs_settings_change_nothing(tmp_path, name, setting):
 
 def test_a_fitted_sampler_can_be_sent_to_another_process():
     sampler = cgmmd.CGMMD(preset="smoke").fit(FRAME, FRAME.a)
+    copied = pickle.loads(pickle.dumps(sampler))
 
-    assert (pickle.loads(pickle.dumps(sampler)).sample(FRAME) == sampler.sample(FRAME)).all()
+    assert (copied.sample(FRAME, seed=0) == sampler.sample(FRAME, seed=0)).all()
 
 
 def test_a_path_may_start_at_home(tmp_path, monkeypatch):

@@ -82,7 +82,7 @@ def test_neighbours_come_from_the_embedding():
     x, y = parabola()
     x = torch.cat((100 * x, torch.randn(len(x), 30)), dim=1)
     sampler = cgmmd.CGMMD(steps=1, graph="global", embedding=lambda x: x[:, :1]).fit(x, y)
-    edges = sampler._graph(sampler.x_scaler.encode(x))(torch.arange(len(x)))
+    edges = sampler._graph(sampler.encoding.x.encode(x))(torch.arange(len(x)))
 
     assert (x[edges.rows[edges.source], 0] - x[edges.rows[edges.target], 0]).abs().max() < 5
 

@@ -74,7 +74,7 @@ def read(tmp_path):
 
 
 def assert_clean(pairs):
-    x, y, _ = pairs
+    x, y, *_ = pairs
 
     assert x.iloc[:, 0].tolist() == ["köln", "évry"] * 2
     assert x.iloc[:, 1].tolist() == FRAME.day.tolist()
@@ -112,7 +112,7 @@ def test_of_merged_cells_the_first_has_the_value(read, tmp_path):
 
 def test_arrays(read, tmp_path):
     np.savez(tmp_path / "pairs.npz", x=np.arange(8).reshape(4, 2), y=[[1], [2], [np.nan], [4]])
-    x, y, _ = read(None, "", "pairs.npz")
+    x, y, *_ = read(None, "", "pairs.npz")
 
     assert (x.to_numpy().tolist(), y.y0.tolist()) == ([[0, 1], [2, 3], [6, 7]], [1, 2, 4])
 
@@ -146,7 +146,7 @@ def test_without_a_header_columns_go_by_position(read, above):
         ("a,a,price\n1,2,3", "2 columns are named 'a'", None, None),
         ("a,prise\n1,2", "Did you mean 'prise'", None, None),
         ("1,2\n3,4", "No header was found.*0 to 1", None, None),
-        ("a,price\n1,cheap\n2,dear", "'price' is a category", None, None),
+        ("a,price\n1,2024-01-13\n2,2024-02-13", "'price' is a date", None, None),
         ("a,price\n1,NA\n2,", "None of the 2 rows", None, None),
         ("a,price\n", "no rows", None, None),
         ("", "no rows", None, None),
@@ -195,7 +195,7 @@ def test_identifiers_and_free_text_are_left_out_but_a_time_index_is_not(read):
 
 
 def test_the_header_that_pandas_gives_an_array_is_one(read):
-    x, y, _ = read(pd.DataFrame([[5, 6, 7], [8, 9, 1]]).to_csv(), "1")
+    x, y, *_ = read(pd.DataFrame([[5, 6, 7], [8, 9, 1]]).to_csv(), "1")
 
     assert (x.values.tolist(), y.values.tolist()) == ([[5, 7], [8, 1]], [[6], [9]])
 

@@ -255,7 +255,7 @@ def test_a_sequential_method_is_charged_for_each_observation(store, fits):
 
 @pytest.mark.parametrize("task", VECTOR_TASKS)
 def test_each_task_runs(store, task):
-    assert "c2st" in smoke(store, task, "cgmmd")
+    assert ("impossible_share" if task == "insurance" else "c2st") in smoke(store, task, "cgmmd")
 
 
 @pytest.mark.slow

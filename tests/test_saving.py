@@ -78,7 +78,7 @@ def test_a_model_moves_between_devices(path):
 def test_a_newer_format_is_refused(path, monkeypatch):
     monkeypatch.setattr(files, "FORMAT_VERSION", 0)
 
-    with pytest.raises(ValueError, match=r"format 1, which is newer.*Upgrade"):
+    with pytest.raises(ValueError, match=r"format 2, which is newer.*Upgrade"):
         cgmmd.load(path)
 
 

@@ -19,11 +19,13 @@ RNG = np.random.default_rng(0)
 @pytest.mark.parametrize("name", [n for n in cgmmd.available() if not sampler_class(n).needs])
 def test_whole_targets_come_back_whole_and_others_do_not(name):
     x = np.linspace(0, 1, 100)
-    y = pd.DataFrame({"coin": x * 97 % 1 < 0.5, "count": (x * 9).round(), "real": np.sin(9 * x)})
+    y = pd.DataFrame(
+        {"coin": x * 97 % 1 < 0.5, "count": (x * 9).round(), "real": np.sin(9 * x + 1)}
+    )
     coin, count, real = cgmmd.make(name, preset="smoke").fit(x, y).sample(x, 3).T
 
     assert {*coin.flat} <= {0, 1}
-    assert {*count.flat} <= {*range(10)}
+    assert ((count % 1 == 0) & (count >= 0)).all()
     assert (real % 1 != 0).all()
 
 

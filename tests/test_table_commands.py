@@ -63,15 +63,13 @@ class TestSample:
         assert means.cost.tolist() == pytest.approx([250, 750], abs=2)
         assert draws.iloc[:, 2:].to_numpy() == pytest.approx(direct.reshape(-1, 2))
 
-    def test_quantiles_are_those_of_the_draws(self):
-        command("sample model new.csv -n 1000 --out draws.csv")
+    def test_quantiles_are_those_of_the_row_alone(self):
         command("sample model new.csv --quantiles 0.05,0.5,0.95 --out quantiles.csv")
-        found, draws = pd.read_csv("quantiles.csv"), pd.read_csv("draws.csv").query("row == 1")
+        found = pd.read_csv("quantiles.csv", float_precision="round_trip")
+        alone = cgmmd.load("model").quantiles(["hill", 0.75], [0.05, 0.5, 0.95], seed=0)
 
         assert found.columns[:3].tolist() == ["row", "visits_q0.05", "visits_q0.5"]
-        assert found.iloc[1, 1:].tolist() == [
-            sorted(draws[name])[i] for name in ("visits", "cost") for i in (49, 499, 949)
-        ]
+        assert found.iloc[1, 1:].tolist() == alone[0].T.ravel().tolist()
 
     @pytest.mark.parametrize("n", [3, 25])
     def test_blocks_cover_every_draw_once(self, monkeypatch, shops, n):

@@ -15,8 +15,11 @@ from benchmarks.tasks import sbibm
 from benchmarks.tasks.base import make_task
 from cgmmd.names import plugins
 
+WITHOUT_REFERENCE = {"insurance", "table"}
 NAMES = sorted(
-    name for name in plugins("cgmmd.tasks").names - {"table"} if not make_task(name).pixel_range
+    name
+    for name in plugins("cgmmd.tasks").names - WITHOUT_REFERENCE
+    if not make_task(name).pixel_range
 )
 SIMULATED = [name for name in NAMES if isinstance(make_task(name), sbibm.SbibmTask)]
 EXACT = [name for name in NAMES if hasattr(make_task(name), "conditional")]

@@ -14,7 +14,6 @@ from cgmmd.data.kinds import Kind, KindName
 from cgmmd.data.layout import Layout
 from cgmmd.data.relations import Linear, Relations
 from cgmmd.notices import listed
-from cgmmd.randomness import seeded_locally
 
 __all__ = ["Constraints"]
 
@@ -78,9 +77,7 @@ class Constraints:
             orders = tuple(order._replace(by_gap=False) for order in relations.orders)
             return cls(tuple(kinds), replace(relations, orders=orders))
 
-        with seeded_locally(0):
-            learnt = relations.encode(torch.from_numpy(values)).numpy()
-
+        learnt = relations.encode(torch.from_numpy(values)).numpy()
         others = (infer_kind(learnt[j], distinct, some, low=0.0) for j in relations.replaced)
 
         return cls(tuple(kinds), relations, tuple(others))
@@ -131,8 +128,9 @@ def _facts(kind: Kind, labels: np.ndarray | None) -> list[str]:
     if levels := kind.levels:
         words = [f"{v:.12g}" if labels is None else str(labels[int(v)]) for v in levels]
         return [f"{'labels' if kind.is_label else 'levels'} {listed(words, 20)}"]
+    if (low := kind.low) == (high := kind.high):
+        return [f"always {low:.12g}" if labels is None else f"always {labels[int(low)]}"]
 
-    low, high = kind.low, kind.high
     facts = ["whole numbers" if kind.step else "real numbers"]
     facts += [f"multiples of {kind.step}"] * (kind.step > 1)
     facts += ["never negative" if low == 0 else f"at least {low:.12g}"] * (low > -inf)

@@ -24,7 +24,7 @@ FEW_COUNTS = 8  # whole values, which need neither atoms nor a logarithm
 DOMINANT = 0.7  # the blurred edge of a value with that share would swamp a rare one beside it
 KNOTS, KNOT_ROWS = ndtr(np.arange(-4, 4.1, 1 / 3)), 5
 KNEES, LEAST_GAIN = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0), 0.02  # in nats a row
-PROBED_ROWS, PROBED_COLUMNS = 2000, 32
+PROBED_COLUMNS = 32
 
 
 def distinct_rows(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -71,8 +71,10 @@ def infer_kind(
     least, most = float(seen[0]), float(seen[-1])
     _check_stated(stated, seen, step)
 
-    if stated == "real" or len(seen) == 1:
-        return Kind(low, high, step and 1)
+    if least == most:
+        return Kind(least, most, step and 1, dither=0.0)
+    if stated == "real":
+        return Kind(low, high)
 
     if step:
         low, high = (
@@ -99,17 +101,17 @@ def infer_kind(
     if high == inf and closed[1]:
         high = most
 
-    kind = Kind(low, high, step, dither=0.5 if counts.max() > DOMINANT * len(values) else 0.999)
+    kind = Kind(low, high, step)
 
     if is_atom.any():
-        return replace(kind, dither=0.999, pieces=_pieces(seen, counts, is_atom))
-    if not is_small:
-        return kind
+        return replace(kind, pieces=_pieces(seen, counts, is_atom))
+    if step and counts.max() > DOMINANT * len(values):
+        kind = replace(kind, dither=0.5)
 
-    floor = float(seen[1]) / 2 if least == 0 and not step else 0.0
-    some = values[:: -(-len(values) // len(x))]
+    shift, some = float(step or seen[1] / 2 * (least == 0)), values[:: -(-len(values) // len(x))]
+    knee = _best_knee(some + shift, x) if is_small else 0
 
-    return replace(kind, knee=_best_knee(some.clip(floor) + step, x), floor=floor)
+    return replace(kind, knee=knee, shift=shift) if knee else kind
 
 
 def _check_stated(stated: KindName | None, seen: np.ndarray, step: int) -> None:
@@ -169,6 +171,9 @@ def _atoms(seen: np.ndarray, counts: np.ndarray, step: int) -> np.ndarray:
     r"""Marks the values that far outnumber those beside them."""
 
     is_atom = counts >= max(MANY, ATOM_SHARE * counts.sum())
+    is_atom[[0, -1]] |= counts[[0, -1]] >= max(
+        MANY / 2, ATOM_SHARE * counts.sum()
+    )  # two tests only
     padded = (np.pad(part.astype(float), BESIDE, constant_values=np.nan) for part in (seen, counts))
     windows = [sliding_window_view(part, 2 * BESIDE + 1) for part in padded]
 
@@ -205,11 +210,12 @@ def _nears_zero(values: np.ndarray) -> bool:
     if values.min() <= reach / 4 and below * min(1, below / max(above, 1)) >= MANY:
         return True
 
-    some = values[:: 1 + len(values) // PROBED_ROWS] / values.max()
-    negatives = len(values) * ndtr(-some.mean() / max(some.std(), 1e-12))  # of a normal fit
-    is_wide = negatives >= MANY / 2 and 10 * values.min() <= values.max()
+    scaled = values / values.max()
+    mean, deviation = scaled.mean(), max(scaled.std(), 1e-12)
+    negatives = len(values) * ndtr(-mean / deviation)  # under a normal fit
+    skewness = (((scaled - mean) / deviation) ** 3).mean()
 
-    return is_wide and _best_knee(some[some > 0], np.empty((len(some), 0))) > 0
+    return negatives >= MANY / 2 and scaled.min() <= 0.1 and skewness >= 0.5
 
 
 def _best_knee(values: np.ndarray, x: np.ndarray) -> float:
@@ -222,14 +228,12 @@ def _best_knee(values: np.ndarray, x: np.ndarray) -> float:
     ratios = (values[:, None] / knees).clip(1e-300)
     log_slopes = -np.log(-np.expm1(-ratios))
     warped = np.c_[values / unit, (ratios - log_slopes) * (knees / unit)]
-    warped -= warped.mean(axis=0)
 
-    if x.size:
-        x, ranks = x - x.mean(axis=0), values.argsort().argsort()
-        x = x[:, np.argsort(-abs(ranks @ x))[: min(PROBED_COLUMNS, len(x) // MANY)]]
-        warped -= x @ np.linalg.lstsq(x, warped)[0]
+    x, ranks = x - x.mean(axis=0), values.argsort().argsort()
+    x = x[:, np.argsort(-abs(ranks @ x))[: min(PROBED_COLUMNS, len(x) // MANY)]]
+    residuals = warped - x @ np.linalg.lstsq(x, warped - warped.mean(axis=0))[0]
 
-    scores = np.r_[0, log_slopes.mean(axis=0)] - np.log(warped.std(axis=0) + 1e-300)
+    scores = np.r_[0, log_slopes.mean(axis=0)] - np.log(residuals.std(axis=0) + 1e-300)
     gains = scores[1:] - scores[0]
 
     return float(knees[gains.argmax()]) if gains.max() > max(LEAST_GAIN, 5 / len(values)) else 0.0

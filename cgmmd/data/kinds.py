@@ -37,7 +37,7 @@ class Kind:
         high: Its upper bound.
         step: The whole number that all its values are multiples of, or 0.
         knee: The value below which it is learnt on a logarithmic scale, or 0.
-        floor: The value that stands in for a zero on that scale.
+        shift: What is added first, so that a zero has a logarithm.
         dither: The share of a step over which a whole value is spread.
         pieces: Its quantile function, if it has atoms or levels.
         is_label: Whether its levels have no order.
@@ -47,8 +47,8 @@ class Kind:
     high: float = inf
     step: int = 0
     knee: float = 0.0
-    floor: float = 0.0
-    dither: float = 0.999
+    shift: float = 0.0
+    dither: float = 0.99
     pieces: tuple[Piece, ...] = ()
     is_label: bool = False
 

@@ -2,6 +2,7 @@ r"""Relations among targets that hold in every training row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,6 @@ from torch import Tensor
 
 from cgmmd.data.inference import MANY
 from cgmmd.data.kinds import Kind
-from cgmmd.randomness import normal
 
 __all__ = ["Linear", "Order", "Relations", "Shares"]
 
@@ -101,8 +101,9 @@ class Relations:
 
         orders, computed = [], {found.target for found in linear}
         sums = [{r.target, *r.terms} for r in linear if min(r.weights) > 0]
+        copies = {r.target for r in linear if len(r.terms) == 1}
 
-        for j, lower in _orders(y, free).items():
+        for j, lower in _orders(y, [j for j in free if j not in copies]).items():
             if lower := [i for i in lower if not any({i, j} <= group for group in sums)]:
                 kind, others = kinds[j], [kinds[i] for i in lower]
                 by_gap = j not in shared and computed.isdisjoint((j, *lower)) and not kind.levels
@@ -123,10 +124,11 @@ class Relations:
     def encode(self, y: Tensor) -> Tensor:
         r"""Returns what is learnt: rescaled shares, gaps, and zero for a computed target."""
 
-        learnt = y.clone()
+        learnt, source = y.clone(), torch.Generator().manual_seed(0)  # the same factors each time
 
         for parts, _, rescaling in self.shares:
-            learnt[[*parts]] *= (rescaling * normal(y.shape[1], device=y.device)).exp()
+            noise = torch.randn(y.shape[1], generator=source, dtype=y.dtype).to(y.device)
+            learnt[[*parts]] *= (rescaling * noise).exp()
         for j, lower, by_gap in self.orders:
             if by_gap:
                 learnt[j] -= _largest(y, lower)
@@ -139,15 +141,17 @@ class Relations:
         r"""Inverts :meth:`encode`, in place."""
 
         for parts, total, rescaling in self.shares:
-            amounts = torch.stack([y[j] for j in parts])
-            amounts += amounts.sum(dim=0) == 0  # a draw with nothing in any part splits evenly
-            amounts = amounts.div_(amounts.sum(dim=0)).mul_(total)
+            amounts = [y[j] for j in parts]
+
+            if not (whole := reduce(torch.add, amounts)).all():  # an empty draw splits evenly
+                whole = reduce(torch.add, [amount.add_(whole == 0) for amount in amounts])
+
+            for amount in amounts:
+                amount.div_(whole).mul_(total)
 
             if not rescaling:  # rounding the running sums keeps the total and the zeros
-                amounts = amounts.cumsum(dim=0).round_().diff(dim=0, prepend=0 * amounts[:1])
-
-            for j, amount in zip(parts, amounts, strict=True):
-                y[j] = amount
+                sums = y[[*parts]].cumsum(dim=0).round_()
+                y[[*parts]] = sums.diff(dim=0, prepend=torch.zeros_like(sums[:1]))
 
         for j, lower, by_gap in self.orders:
             if by_gap:
@@ -177,7 +181,7 @@ class Relations:
 
 
 def _largest(y: Tensor, rows: Sequence[int]) -> Tensor:
-    return y[rows[0]] if len(rows) == 1 else torch.stack([y[i] for i in rows]).amax(dim=0)
+    return reduce(torch.maximum, (y[i] for i in rows))
 
 
 def _linear(y: np.ndarray, order: Sequence[int], eps: float) -> list[Linear]:
@@ -191,7 +195,7 @@ def _linear(y: np.ndarray, order: Sequence[int], eps: float) -> list[Linear]:
 
     def error_of(j: int) -> np.ndarray:
         printing = np.minimum(RELATIVE_ERROR * abs(y[j]), SPREAD_ERROR * scale[j])
-        return _rounding(y[j]) + printing + 4 * eps * abs(y[j])
+        return _rounding(y[j], eps) + printing + 4 * eps * abs(y[j])
 
     for k, j in enumerate(order):
         slopes = np.linalg.solve(correlation[np.ix_(kept, kept)], correlation[kept, k])
@@ -237,13 +241,13 @@ def _roundings(values: np.ndarray) -> list[np.ndarray]:
     return [0 * values, *(values.round(digits) for digits in range(MOST_DECIMALS)), values]
 
 
-def _rounding(values: np.ndarray) -> float:
+def _rounding(values: np.ndarray, eps: float) -> float:
     r"""Returns half the last decimal place of some values. Whole ones are taken as exact."""
 
     some = values[:: 1 + len(values) // PROBED_ROWS]
 
     for decimals in range(MOST_DECIMALS):
-        if np.allclose(some.round(decimals), some, rtol=1e-7, atol=0):
+        if np.allclose(some.round(decimals), some, rtol=4 * eps, atol=0):
             return 0.5 * 10.0**-decimals * (decimals > 0)
 
     return 0.0

@@ -59,9 +59,9 @@ class Targets:
             return cls(layout, units, constraints, scaler, support)
 
         transform, is_encoded = _transform(constraints, units, y.device), units == "encoded"
+        learnt = constraints.relations.encode(y.T.double()) if is_encoded else y.T.double()
 
         with seeded_locally(0, y.device):  # so that the encoding depends on the pairs alone
-            learnt = constraints.relations.encode(y.T.double()) if is_encoded else y.T.double()
             values = transform.encode(learnt, noise=is_encoded).T
 
         if units == "standard":  # which neither leaves out nor compresses what a mean counts
@@ -79,10 +79,12 @@ class Targets:
             mapped = scaler.encode(transform.encode(box.T, noise=False).T)
             walls = mapped.where(is_wall[:, transform.owners] & ~scaler.constant, walls)
 
-        if units != "original":
-            bounds = _bounds_of(constraints.kinds, y.device).to(bounds.dtype)
+        # A method that draws in the original units may know better than what was inferred.
+        inferred = _bounds_of(constraints.kinds, y.device).to(bounds.dtype)
+        bounds = inferred.where((inferred[0] == inferred[1]) | (units != "original"), bounds)
 
         shares = torch.stack([(y == side).float().mean(dim=0) for side in bounds])
+        shares[:, sorted(constraints.whole)] += 0.5 / len(y)  # rounding can reach any bound
         shares[:, [j for j, kind in enumerate(constraints.kinds) if kind.levels]] = 1
 
         return cls(layout, units, constraints, scaler, Support(bounds, walls, shares))
@@ -134,7 +136,7 @@ class Targets:
         if not self._is_mapped:
             return self.scaler.decode(u)
 
-        t = u.movedim(-1, 0).to(torch.float64, memory_format=torch.contiguous_format, copy=True)
+        t = u.movedim(-1, 0).to(torch.float64, memory_format=torch.contiguous_format).contiguous()
         y = self._transform.decode(self.scaler.decode(t.view(len(t), -1).T).T)
 
         if self._relations:
@@ -223,11 +225,14 @@ class Targets:
     def _outer_walls(self) -> list[tuple[int, int, float]]:
         r"""The side, target and value of each bound that only a decoded draw can show."""
 
-        bounds = self.support.bounds.tolist()
+        bounds, relations = self.support.bounds.tolist(), self._relations
+
+        for j in (j for shares in relations.shares for j in shares.parts if bounds[0][j] <= 0):
+            bounds[0][j] = -inf  # a share cannot come out negative
 
         return [
             (side, j, bounds[side][j])
-            for j in self._relations.replaced
+            for j in relations.replaced
             for side in (0, 1)
             if isfinite(bounds[side][j])
         ]

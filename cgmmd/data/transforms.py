@@ -16,6 +16,7 @@ from cgmmd.randomness import normal, uniform
 __all__ = ["Transform"]
 
 LABEL_NOISE = 0.22
+FEW_PIECES = 8  # up to here, comparing with each beats a search
 MARGIN = 1e-3  # of an atom's interval, so that float32 cannot round a value out of it
 LINEAR = 37.0  # knees, from which the softplus is the identity in float64
 
@@ -69,8 +70,7 @@ class Transform:
         self.has_steps = any(k.step > 1 for k in own)
 
         self.warped, own = places([k.knee for k in kinds])
-        self.knee, self.floor = column([k.knee for k in own]), column([k.floor for k in own])
-        self.shift = column([k.step for k in own])  # keeps a dithered zero above zero
+        self.knee, self.shift = column([k.knee for k in own]), column([k.shift for k in own])
 
         indicated = {j for j, *_ in self.labels}
         self.scored, own = places([k.pieces and j not in indicated for j, k in enumerate(kinds)])
@@ -81,6 +81,7 @@ class Transform:
             parts = torch.tensor(table, dtype=torch.float64, device=device).permute(2, 0, 1)
             self.shares, self.edges, self.intercepts, self.slopes = parts.contiguous()
             self.scores, self.below = torch.special.ndtri(self.shares), F.pad(self.shares, (1, 0))
+            self.has_slopes = bool(self.slopes.any())
 
         self.acts = bool(self.labels) or any(k.step or k.knee or k.pieces for k in kinds)
 
@@ -96,7 +97,7 @@ class Transform:
             t[self.whole] += self.step * self.dither * centered(t[self.whole])
 
         if self.warped is not None:
-            ratio = (t[self.warped] + self.shift).clamp_(min=self.floor) / self.knee
+            ratio = (t[self.warped] + self.shift).clamp_(min=0) / self.knee
             t[self.warped] = ratio + (-(-ratio).expm1()).log()
 
         if self.scored is not None:
@@ -129,11 +130,9 @@ class Transform:
             t[j] = levels[:, 0][t[rows].max(dim=0).indices]
 
         if self.scored is not None:
-            z = t[self.scored].contiguous()
-            piece = torch.searchsorted(self.scores, z)
-            t[self.scored] = self.intercepts.gather(1, piece).addcmul_(
-                self.slopes.gather(1, piece), z
-            )
+            piece = self._piece_of(z := t[self.scored].contiguous())
+            y = self.intercepts.gather(1, piece)
+            t[self.scored] = y.addcmul_(self.slopes.gather(1, piece), z) if self.has_slopes else y
 
         if self.warped is not None:
             ratio = F.softplus(t[self.warped], threshold=LINEAR)
@@ -157,10 +156,15 @@ class Transform:
         if self.warped is not None:
             total -= F.logsigmoid(t[self.warped]).sum(dim=0)
         if self.scored is not None:
-            z = t[self.scored].contiguous()
-            piece = torch.searchsorted(self.scores, z)
+            piece = self._piece_of(z := t[self.scored].contiguous())
             slope, mass = (table.gather(1, piece) for table in (self.slopes, self.below.diff()))
             density = (-z.square() / 2).exp() / sqrt(2 * pi)
             total -= slope.where(slope > 0, density / mass).log().sum(dim=0)
 
         return total
+
+    def _piece_of(self, z: Tensor) -> Tensor:
+        if self.scores.shape[1] > FEW_PIECES:
+            return torch.searchsorted(self.scores, z)
+
+        return (z[:, None] > self.scores[:, :-1, None]).sum(dim=1, dtype=torch.uint8).long()

@@ -125,7 +125,7 @@ def write_draws(
             part = query[rows[0] : rows[-1] + 1]
 
             if quantiles:
-                found = sampler._quantiles(part, quantiles, seed, n).numpy()
+                found = sampler._quantiles_at(part, quantiles, seed, n).numpy()
                 columns = [rows, *(cells(j, level) for j in kept for level in found[..., j].T)]
             else:
                 place = int(rows[0]), int(draws[0])

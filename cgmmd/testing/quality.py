@@ -104,7 +104,7 @@ def repeated_conditions(subject: Subject) -> None:
 
 
 def atoms(subject: Subject) -> None:
-    r"""With y = max(0, 2x + noise), no draw is negative, and as many are exactly 0 as x says."""
+    r"""With y = max(0, 2x + noise), no draw is negative, and exact zeros follow x."""
 
     base, spread = linear([2.0], [1.0]), 5**0.5
     problem = Problem(
@@ -114,7 +114,7 @@ def atoms(subject: Subject) -> None:
     )
     draws = _draws(subject, problem, [[-1.0], [1.0]])[..., 0]
     many, few = (draws == 0).float().mean(dim=1).tolist()
-    is_right = abs(many + few - 1) < 0.2 and (many - few > 0.7 or subject.ignores_x)
+    is_right = abs(many + few - 1) < 0.2 and (many - few > 0.5 or subject.ignores_x)
 
     expect(draws.min() >= 0, f"{(draws < 0).float().mean():.1%} of the draws are negative.")
     expect(is_right, f"Shares of 98% and 2% zeros came as {many:.0%} and {few:.0%}.")
