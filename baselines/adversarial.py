@@ -19,9 +19,7 @@ from cgmmd.networks.patches import Patches
 from cgmmd.networks.patchwise import SIDE, PatchEncoder, image_generator, patch_blocks
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count, Fraction, NonNegative, Positive
-from cgmmd.randomness import (
-    Initialisation,
-)
+from cgmmd.randomness import Initialisation
 from cgmmd.training.loop import Objective, TrainingOptions
 
 __all__ = ["AdversarialOptions", "AdversarialSampler", "Critic"]

@@ -13,13 +13,7 @@ from cgmmd.losses.discrepancy import kernel_score
 from cgmmd.losses.kernels import distance
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count, Fraction, NonNegative
-from cgmmd.randomness import (
-    derive_seed,
-    integers,
-    normal,
-    reseeded,
-    uniform,
-)
+from cgmmd.randomness import derive_seed, integers, normal, reseeded, uniform
 from cgmmd.training.loop import TrainingOptions
 
 __all__ = ["Diffusion", "DiffusionOptions", "fewest_steps", "guided"]

@@ -12,12 +12,7 @@ from baselines.denoising import LEVELS, NoiseLevels, Velocity
 from baselines.diffusion import Diffusion, DiffusionOptions, guided
 from cgmmd.data.images import Rows, is_image
 from cgmmd.options import Absent, Count, Positive
-from cgmmd.randomness import (
-    derive_seed,
-    integers,
-    normal,
-    reseeded,
-)
+from cgmmd.randomness import derive_seed, integers, normal, reseeded
 from cgmmd.storage.files import digest
 from cgmmd.training.loop import Objective
 

@@ -14,9 +14,7 @@ from cgmmd.data.images import Rows
 from cgmmd.networks.features import Features
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Count, Positive
-from cgmmd.randomness import (
-    normal,
-)
+from cgmmd.randomness import normal
 from cgmmd.training.loop import TrainingOptions
 
 __all__ = ["MAF"]

@@ -6,10 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from cgmmd.data.images import Rows, is_image
-from cgmmd.randomness import (
-    integers,
-    permutation,
-)
+from cgmmd.randomness import integers, permutation
 from cgmmd.sampler import Sampler
 
 __all__ = ["Marginal"]

@@ -12,10 +12,7 @@ from torch import Tensor, nn
 from cgmmd.data.images import is_image
 from cgmmd.data.scaling import Scaler
 from cgmmd.options import Count, Options
-from cgmmd.randomness import (
-    fresh_seed,
-    integers,
-)
+from cgmmd.randomness import fresh_seed, integers
 from cgmmd.sampler import Sampler
 
 __all__ = ["QuantileForest"]

@@ -7,9 +7,7 @@ from torch import Tensor
 
 from baselines.adversarial import AdversarialOptions, AdversarialSampler, Critic
 from cgmmd.options import Positive
-from cgmmd.randomness import (
-    uniform,
-)
+from cgmmd.randomness import uniform
 
 __all__ = ["WGAN", "WGANOptions"]
 

@@ -110,8 +110,10 @@ def score(x: Any, y: Any, draws: Any) -> pd.DataFrame:
 
     kinds = None
 
-    if has_text(y):
+    if has_text(draws):
         y, draws, kinds = _with_positions(y, draws)
+    elif is_frame(y) and not (spelt := numeric_targets(None, y))[2].text:  # such as yes and no
+        y = spelt[1]
 
     if x is None:
         x = torch.zeros(len(y))

@@ -11,9 +11,7 @@ from torch import Tensor, nn
 from cgmmd.data.images import Pixels, Rows, is_image, sample_of
 from cgmmd.networks.features import Features
 from cgmmd.networks.layers import ClosedForm
-from cgmmd.randomness import (
-    permutation,
-)
+from cgmmd.randomness import permutation
 from cgmmd.sampler import Sampler
 from cgmmd.training.loop import Objective, Outcome, TrainingOptions, train
 

@@ -239,7 +239,7 @@ def test_a_tail_beside_an_atom_is_open():
         ({1: 20, 2: 60, 3: 120, 4: 80, 5: 20}, "levels 1, 2, 3, 4, 5"),
         ({0: 997, 1: 3}, "levels 0, 1"),
         ({0: 820, 1: 163, 2: 17}, "whole numbers; never negative"),
-        ({12: 80, 24: 500, 36: 90, 48: 2}, "whole numbers; multiples of 12; at least 12"),
+        ({12: 80, 24: 500, 36: 90, 48: 2}, "whole numbers; multiples of 12; never negative"),
     ],
 )
 def test_levels_are_told_from_counts(counts, line):
@@ -345,3 +345,48 @@ def test_conditions_over_many_decades_keep_their_small_values():
     assert u[:, 0].unique().diff().min() > 0.005
     assert u[:, 1] == pytest.approx(stats.zscore(x[:, 1]), abs=1e-5)
     assert encoding.x.decode(u) == pytest.approx(x, rel=1e-4, abs=1e-4)
+
+
+@pytest.mark.parametrize("parts", [2, 3])
+def test_shares_that_keep_away_from_zero_are_still_never_negative(parts):
+    y = np.random.default_rng(0).dirichlet([6] * parts, 300)
+    draws = from_noise(encoded(y)[0], scale=3)
+
+    assert draws.min() >= 0
+    assert draws.sum(axis=1) == pytest.approx(1)
+
+
+def test_parts_keep_their_levels_and_their_step():
+    rng = np.random.default_rng(0)
+    quarter, tens = rng.integers(5, size=500) / 4, 10 * rng.multinomial(10, [0.2, 0.3, 0.5], 500)
+
+    assert np.isin(from_noise(encoded(np.c_[quarter, 1 - quarter])[0]), quarter).all()
+    assert not (from_noise(encoded(tens)[0]) % 10).any()
+
+
+def test_indicators_are_learnt_as_one_label():
+    y = np.random.default_rng(0).multinomial(1, [0.1, 0.2, 0.7], 500)
+    encoding, pairs = encoded(y)
+
+    assert encoding.y.constraints.learnt_kinds[0].levels == [0, 1, 2]
+    assert torch.equal(encoding.y.decode(encoding.y.encode(pairs.y)), pairs.y)
+    assert {*map(tuple, from_noise(encoding))} == {*map(tuple, y)}
+
+
+def test_a_gap_does_not_cost_a_target_its_step():
+    low = np.random.default_rng(0).poisson(30, 500)
+
+    assert not (from_noise(encoded(np.c_[low, (low // 5 + 1) * 5])[0])[:, 1] % 5).any()
+
+
+def test_rounding_makes_no_levels():
+    rng = np.random.default_rng(0)
+
+    for y in (np.linspace(100, 130, 5000), 10 + 0.6 * rng.normal(size=10_000)):
+        assert kind_of(y.round()).high == np.inf
+
+
+def test_an_imputed_value_does_not_hide_levels():
+    y = np.r_[np.random.default_rng(0).integers(1, 7, 500), 3.41]
+
+    assert described(y) == ["y: levels 1, 2, 3, 3.41, 4, 5, 6"]

@@ -133,3 +133,11 @@ def test_a_simulated_task_has_the_bounds_of_its_prior(prior, bounds):
     assert (task.bounds and [side.tolist() for side in task.bounds]) == bounds
     assert cgmmd.make("marginal").fit(*task.pairs(50), task.bounds).fitted
     assert benchmarks.Task.from_simulator(prior, abs, (-9, 9)).bounds == (-9, 9)
+
+
+def test_draws_of_another_type_are_scored_as_the_same_values():
+    latent = RNG.normal(size=(1000, 6))
+    capped, words = latent.clip(max=0.3), pd.Series(np.where(latent[:, 0] > 0, "Yes", "No"))
+
+    assert values(benchmarks.score(None, capped[:, 0], np.float32(capped[:, 1:]))).atom_error < 0.05
+    assert values(benchmarks.score(None, words, latent[:, 1:] > 0)).impossible_share == 0

@@ -242,3 +242,36 @@ def test_memory_follows_the_size_of_the_input_and_not_of_the_output(shops):
 
     assert large - base < 15 * os.path.getsize("big.csv") / 2**20
     assert many - few < 50
+
+
+def test_labels_keep_their_spelling_and_a_gap_is_none_of_them(capsys):
+    grades = ["Good", "Good", "good ", "=Bad", "NA", ""] * 30
+    pd.DataFrame({"size": np.arange(180) / 7, "grade": grades, "term": [12, 36] * 90}).to_csv(
+        "t.csv"
+    )
+
+    assert command("fit t.csv --target grade,term --method marginal --out model") == 0
+    assert command("sample model t.csv -n 9 --out draws.csv") == 0
+    assert command("sample model t.csv --quantiles 0.9 --out quantiles.csv") == 0
+
+    printed, notes = capsys.readouterr()
+    drawn = pd.read_csv("draws.csv").grade.value_counts(normalize=True).to_dict()
+
+    assert "  grade: labels =Bad, Good\n  term: levels 12, 36\n" in printed
+    assert "60 of 180 rows are dropped" in notes
+    assert drawn == pytest.approx({"Good": 0.75, "'=Bad": 0.25}, abs=0.05)
+    assert [*pd.read_csv("quantiles.csv")] == ["row", "term_q0.9"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "line"),
+    [("--kind real", "real numbers"), ("--kind Visits=labels", "labels 0, 1,")],
+)
+def test_a_flag_overrides_a_targets_kind(flag, line, capsys):
+    assert command(f"fit shops.csv --target shop,visits {flag} --preset smoke --out model") == 0
+    assert f"  shop: labels hill, port\n  visits: {line}" in capsys.readouterr().out
+
+
+def test_a_table_of_labels_is_ranked(capsys):
+    assert command("run --data shops.csv --target shop --preset smoke --jobs 0") == 0
+    assert "brier" in capsys.readouterr().out

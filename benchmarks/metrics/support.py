@@ -78,7 +78,7 @@ def atom_errors(y: Tensor, z: Tensor, constraints: Constraints) -> list[list[flo
     r"""Returns each atom or level as its target, its value, and its share of z less that of y."""
 
     def share(values: Tensor, atom: float) -> float:
-        return float((values.to(y.dtype) == atom).double().mean())
+        return float((values == atom).double().mean())  # which rounds the atom to their type
 
     return [
         [j, atom, round(share(z[..., j], atom) - share(y[:, j], atom), 6)]

@@ -73,12 +73,28 @@ class Constraints:
         ]
         relations = Relations.infer(values[:, distinct], kinds, free, torch.finfo(bounds.dtype).eps)
 
+        # Values that are never negative and have a fixed sum are shares, however far from zero.
+        groups = [(shares.parts, shares.total) for shares in relations.shares]
+        groups += [((r.target, *r.terms), r.total) for r in relations.linear if r.total]
+
+        for parts, total in groups:
+            for j in parts if values[[*parts]].min() >= 0 else ():
+                low, high = kinds[j].low, kinds[j].high
+                high = (
+                    total if high == inf and len(parts) == 2 and total >= values[j].max() else high
+                )
+                kinds[j] = replace(kinds[j], low=0.0 if low == -inf else low, high=high)
+
         if not replaces:
             orders = tuple(order._replace(by_gap=False) for order in relations.orders)
             return cls(tuple(kinds), replace(relations, orders=orders))
 
         learnt = relations.encode(torch.from_numpy(values)).numpy()
-        others = (infer_kind(learnt[j], distinct, some, low=0.0) for j in relations.replaced)
+        labels: dict[int, KindName] = {s.parts[0]: "labels" for s in relations.shares if s.is_label}
+        others = (
+            infer_kind(learnt[j], distinct, some, 0.0, inf, labels.get(j))
+            for j in relations.replaced
+        )
 
         return cls(tuple(kinds), relations, tuple(others))
 
@@ -104,7 +120,7 @@ class Constraints:
 
         for relation in self.relations.linear:
             facts[relation.target] = [f"equal to {_formula(relation, names)}"]
-        for parts, total, _ in self.relations.shares:
+        for parts, total, *_ in self.relations.shares:
             for j in parts:
                 others = listed([names[i] for i in parts if i != j])
                 facts[j].append(f"adds up to {total:g} with {others}")

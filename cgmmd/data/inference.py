@@ -17,7 +17,8 @@ __all__ = ["MANY", "distinct_rows", "infer_kind"]
 
 MANY = 10  # a count with this mean is zero once in 22,000 times
 LARGEST_WHOLE = 2**53  # beyond it, every float is whole
-MOST_LEVELS, LEVEL_SHARE, RARE_SHARE = 50, 0.005, 0.02
+MOST_LEVELS, MOST_IN_A_ROW, LEVEL_SHARE, RARE_SHARE = 50, 12, 0.005, 0.02
+STEEP = 0.05  # of an end's rows over its neighbour's: the tail of a rounded bell
 ATOM_SHARE, ATOM_RATIO, BESIDE = 0.002, 5, 4
 FEW_ATOMS, LARGE_SHARE = 4, 0.05
 FEW_COUNTS = 8  # whole values, which need neither atoms nor a logarithm
@@ -94,7 +95,7 @@ def infer_kind(
     is_small = is_fine and min(least, low if low > -inf else 0) >= 0
     is_small = is_small and (stated == "positive" or _nears_zero(values[distinct] + step / 2))
 
-    closed = is_atom[[0, -1]] | has_levels | (_closed_ends(evidence) & bool(step))
+    closed = is_atom[[0, -1]] | has_levels
 
     if low == -inf and (closed[0] or (least >= 0 and (is_small or step or stated == "positive"))):
         low = least if closed[0] else 0.0
@@ -146,25 +147,29 @@ def _has_levels(seen: np.ndarray, counts: np.ndarray, step: int) -> bool:
     if len(seen) > MOST_LEVELS or is_common.sum() < 2:
         return False
 
-    gaps = np.diff(seen[is_common])
+    gaps, rare = np.diff(seen[is_common]), counts[~is_common]
+    is_even = gaps.max() < 1.05 * gaps.min()
 
-    if not is_common.all():
-        is_uneven = gaps.max() > 1.5 * gaps.min() and not (step and gaps.min() == 1)
-        rare = counts[~is_common]
+    if len(rare):
+        offsets = (seen[~is_common] - seen[is_common][0]) / gaps.min()
+        are_tails = is_even and np.allclose(offsets, offsets.round(), atol=0.05)
+        are_few = len(rare) <= len(seen) / 3 and rare.sum() <= RARE_SHARE * counts.sum()
 
-        return is_uneven and len(rare) <= len(seen) / 3 and rare.sum() <= RARE_SHARE * counts.sum()
+        return are_few and not are_tails and not (step and gaps.min() == 1)
+    if not is_even or len(seen) == 2:
+        return True
 
-    is_count = step == 1 and gaps.max() == 1 and (seen[0] == 0 or counts.argmax() == 0)
+    decays = counts[[0, -1]] / counts[[1, -2]]
 
-    return not is_count or len(seen) == 2 or _closed_ends(counts)[1]
+    if (decays < STEEP).all() and len(seen) > 3:
+        return False
+    if step != 1 or gaps.max() > 1:
+        return True
 
+    # A count's tail would go on thinning out, unless many more rows were due.
+    is_count = seen[0] == 0 or counts.argmax() == 0
 
-def _closed_ends(counts: np.ndarray) -> np.ndarray:
-    r"""Tells at each end whether a tail that went on thinning out would have had many more rows."""
-
-    last, before = counts[[0, -1]], counts[[1, -2]]
-
-    return last * np.minimum(1, last / before) >= MANY
+    return len(seen) <= MOST_IN_A_ROW and (not is_count or counts[-1] * min(1, decays[1]) >= MANY)
 
 
 def _atoms(seen: np.ndarray, counts: np.ndarray, step: int) -> np.ndarray:
@@ -184,12 +189,13 @@ def _atoms(seen: np.ndarray, counts: np.ndarray, step: int) -> np.ndarray:
 
         # A logarithm cannot take a zero, so one that merely outnumbers its neighbour will do.
         is_zero = i == 0 and seen[0] == 0 and not step
+        is_large = not is_zero and counts[i] >= 2 * LARGE_SHARE * counts.sum()  # and so will this
 
         for side, gap in ((-1, gaps[BESIDE - 1]), (1, gaps[BESIDE])):
             if gap <= 3 * np.nanmedian(gaps):  # rounding would space them evenly
                 first, second = rows[BESIDE + side], np.fmax(rows[BESIDE + 2 * side], 1)
                 peak = 0 if is_zero else 2 * first**2 / second  # if their slope went on
-                beside += [first, peak / ATOM_RATIO]
+                beside += [first * (2 / ATOM_RATIO if is_large else 1), peak / ATOM_RATIO]
 
         is_atom[i] = counts[i] >= (2 if is_zero else ATOM_RATIO) * max(beside)
 
@@ -214,6 +220,9 @@ def _nears_zero(values: np.ndarray) -> bool:
     mean, deviation = scaled.mean(), max(scaled.std(), 1e-12)
     negatives = len(values) * ndtr(-mean / deviation)  # under a normal fit
     skewness = (((scaled - mean) / deviation) ** 3).mean()
+
+    if negatives >= 2 * MANY and (scaled <= deviation / 5).sum() >= MANY:
+        return True
 
     return negatives >= MANY / 2 and scaled.min() <= 0.1 and skewness >= 0.5
 

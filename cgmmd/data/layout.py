@@ -51,7 +51,7 @@ class TargetType(NamedTuple):
         if name == "duration":
             return pd.to_timedelta(numbers, "s")
         if self.has_text or name == "switch":
-            column = np.array(values, object)[numbers.astype(int)]
+            column = np.array(values, object)[numbers.astype(int).clip(0, len(values) - 1)]
         else:
             column = numbers.astype(np.array(values).dtype if values else name)
 
@@ -115,7 +115,9 @@ class Layout:
         for column, kind in (stated or {}).items():
             check_name(kind, KIND_NAMES, "kind")
 
-            if isinstance(column, str) or not -len(columns) <= column < len(columns):
+            if not isinstance(column, int | np.integer) or not -len(columns) <= column < len(
+                columns
+            ):
                 check_name(str(column), columns, "target in kinds:")
                 column = columns.index(str(column))
             if column % len(columns) in self.text and kind not in ("labels", "levels"):

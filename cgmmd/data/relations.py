@@ -3,6 +3,7 @@ r"""Relations among targets that hold in every training row."""
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from math import gcd
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from cgmmd.data.inference import MANY
-from cgmmd.data.kinds import Kind
+from cgmmd.data.kinds import MOST_LABELS, Kind
 
 __all__ = ["Linear", "Order", "Relations", "Shares"]
 
@@ -30,17 +31,29 @@ class Linear(NamedTuple):
     constant: float
     is_whole: bool = False
 
+    @property
+    def total(self) -> float:
+        r"""What it adds up to with its terms, if that is fixed and positive. Otherwise 0."""
+
+        return max(self.constant, 0) if {*self.weights} == {-1} else 0
+
 
 class Shares(NamedTuple):
     r"""Parts of a fixed total, any of which may be small or zero.
 
-    They are learnt times a random factor, whose logarithm has the deviation `rescaling`, so that
-    they have a density. A draw is scaled to the total. Whole parts need no factor.
+    Real parts are learnt times a random factor, whose logarithm has the deviation `rescaling`, so
+    that they have a density. A draw is scaled to the total, and whole parts are rounded to their
+    common `step`. If that is the total, the one part that has it is learnt as a label.
     """
 
     parts: tuple[int, ...]
     total: float
     rescaling: float
+    step: int
+
+    @property
+    def is_label(self) -> bool:
+        return self.step == self.total
 
 
 class Order(NamedTuple):
@@ -88,13 +101,19 @@ class Relations:
         # The last of some related targets is the computed one, so the least constrained go last.
         for found in _linear(y, sorted(free, key=freedom), eps):
             parts = tuple(sorted((*found.terms, found.target)))
-            are_shares = {*found.weights} == {-1} and found.constant > 0 and y[[*parts]].min() >= 0
-            are_shares &= len({bool(kinds[j].step) for j in parts}) == 1
+            are_shares = bool(found.total and y[[*parts]].min() >= 0)
+            steps = [kinds[j].step for j in parts]
 
-            if are_shares and kinds[found.target].low >= 0 and shared.isdisjoint(parts):
+            # Scaling would move parts off their levels, or off whole numbers if only some are.
+            has_levels = any(kinds[j].levels for j in parts)
+            can_scale = (
+                2 < len(parts) <= MOST_LABELS if all(steps) else not (any(steps) or has_levels)
+            )
+
+            if are_shares and can_scale and shared.isdisjoint(parts):
                 variation = np.median(y[[*parts]].std(axis=1) / y[[*parts]].mean(axis=1))
-                rescaling = min(variation, MOST_RESCALING) * (not kinds[found.target].step)
-                shares.append(Shares(parts, found.constant, float(rescaling)))
+                rescaling = 0.0 if any(steps) else float(min(variation, MOST_RESCALING))
+                shares.append(Shares(parts, found.constant, rescaling, gcd(*steps)))
                 shared.update(parts)
             else:
                 linear.append(found._replace(is_whole=kinds[found.target].step > 0))
@@ -108,7 +127,7 @@ class Relations:
                 kind, others = kinds[j], [kinds[i] for i in lower]
                 by_gap = j not in shared and computed.isdisjoint((j, *lower)) and not kind.levels
                 by_gap &= all(a == 0 and any(k.low == 0 for k in others) for a in kind.atoms)
-                by_gap &= not kind.step or all(k.step for k in others)
+                by_gap &= not kind.step or all(k.step and k.step % kind.step == 0 for k in others)
                 orders.append(Order(j, tuple(lower), by_gap))
 
         return cls(tuple(linear), tuple(shares), tuple(orders))
@@ -117,7 +136,7 @@ class Relations:
     def replaced(self) -> list[int]:
         r"""The targets in whose place something else is learnt."""
 
-        parts = [j for shares in self.shares if shares.rescaling for j in shares.parts]
+        parts = [j for s in self.shares if s.rescaling or s.is_label for j in s.parts]
 
         return parts + [o.target for o in self.orders if o.by_gap] + [r.target for r in self.linear]
 
@@ -126,9 +145,13 @@ class Relations:
 
         learnt, source = y.clone(), torch.Generator().manual_seed(0)  # the same factors each time
 
-        for parts, _, rescaling in self.shares:
+        for shares in self.shares:
             noise = torch.randn(y.shape[1], generator=source, dtype=y.dtype).to(y.device)
-            learnt[[*parts]] *= (rescaling * noise).exp()
+            learnt[[*shares.parts]] *= (shares.rescaling * noise).exp() * (not shares.is_label)
+
+            if shares.is_label:
+                learnt[shares.parts[0]] = y[[*shares.parts]].argmax(dim=0)
+
         for j, lower, by_gap in self.orders:
             if by_gap:
                 learnt[j] -= _largest(y, lower)
@@ -137,11 +160,17 @@ class Relations:
 
         return learnt
 
-    def decode(self, y: Tensor) -> Tensor:
-        r"""Inverts :meth:`encode`, in place."""
+    def decode(self, y: Tensor, is_encoded: bool) -> Tensor:
+        r"""Inverts :meth:`encode` in place, or makes values that it never saw keep the sums."""
 
-        for parts, total, rescaling in self.shares:
-            amounts = [y[j] for j in parts]
+        for shares in self.shares:
+            (parts, total, _, step), amounts = shares, [y[j] for j in shares.parts]
+
+            if shares.is_label:
+                label = amounts[0].clone() if is_encoded else y[[*parts]].argmax(dim=0)
+
+                for k, amount in enumerate(amounts):
+                    amount.copy_(label == k)
 
             if not (whole := reduce(torch.add, amounts)).all():  # an empty draw splits evenly
                 whole = reduce(torch.add, [amount.add_(whole == 0) for amount in amounts])
@@ -149,8 +178,8 @@ class Relations:
             for amount in amounts:
                 amount.div_(whole).mul_(total)
 
-            if not rescaling:  # rounding the running sums keeps the total and the zeros
-                sums = y[[*parts]].cumsum(dim=0).round_()
+            if step:  # rounding the running sums keeps the total and the zeros
+                sums = y[[*parts]].cumsum(dim=0).div_(step).round_().mul_(step)
                 y[[*parts]] = sums.diff(dim=0, prepend=torch.zeros_like(sums[:1]))
 
         for j, lower, by_gap in self.orders:

@@ -117,6 +117,11 @@ class Scaler:
 
         return torch.addcmul(self.center, u, self.scale)
 
+    def decode_(self, u: Tensor) -> Tensor:
+        r"""Does the same for float64 values, which it may overwrite."""
+
+        return self.decode(u) if self.has_tails else u.mul_(self.scale).add_(self.center)
+
     def log_slope(self, values: Tensor) -> Tensor:
         r"""Returns :math:`\log |\det \partial u / \partial v|`, up to a constant."""
 

@@ -136,11 +136,11 @@ class Targets:
         if not self._is_mapped:
             return self.scaler.decode(u)
 
-        t = u.movedim(-1, 0).to(torch.float64, memory_format=torch.contiguous_format).contiguous()
-        y = self._transform.decode(self.scaler.decode(t.view(len(t), -1).T).T)
+        t = u.movedim(-1, 0).to(torch.float64, memory_format=torch.contiguous_format, copy=True)
+        y = self._transform.decode(self.scaler.decode_(t.view(len(t), -1).T).T)
 
         if self._relations:
-            y = self._relations.decode(y.clamp_(*self._own_bounds))
+            y = self._relations.decode(y.clamp_(*self._own_bounds), self.units == "encoded")
 
         return y.view(-1, *u.shape[:-1]).movedim(0, -1)
 
@@ -252,7 +252,11 @@ def _transform(constraints: Constraints, units: TargetUnits, device: torch.devic
     if units == "encoded":
         return Transform(constraints.learnt_kinds, device, least_labels=3)
 
-    kinds = [k if k.is_label else Kind(step=min(k.step, 1)) for k in constraints.kinds]
+    parts = {j for shares in constraints.relations.shares for j in shares.parts}  # rounded together
+    kinds = [
+        kind if kind.is_label else Kind(step=min(kind.step, int(j not in parts)))
+        for j, kind in enumerate(constraints.kinds)
+    ]
 
     return Transform(kinds, device, least_labels=2)
 

@@ -16,9 +16,7 @@ from cgmmd.data.arrays import as_rows, check_lengths
 from cgmmd.losses.kernels import Kernel, gaussian, median_distance
 from cgmmd.losses.neighbors import nearest_neighbors
 from cgmmd.options import Count, Positive, checked
-from cgmmd.randomness import (
-    seeded_locally,
-)
+from cgmmd.randomness import seeded_locally
 
 __all__ = ["ECMMDTest", "ecmmd", "ecmmd_test", "edge_terms", "kernel_score", "self_pair_terms"]
 

@@ -8,9 +8,7 @@ from torch import Tensor
 
 from cgmmd.data.images import Rows
 from cgmmd.losses.neighbors import nearest_neighbors
-from cgmmd.randomness import (
-    integers,
-)
+from cgmmd.randomness import integers
 
 __all__ = ["Edges", "Graph", "batch_graph", "discrete_graph", "global_graph"]
 

@@ -11,9 +11,7 @@ from torch import Tensor
 
 from cgmmd.data.images import Shape
 from cgmmd.networks.patches import Patches
-from cgmmd.randomness import (
-    integers,
-)
+from cgmmd.randomness import integers
 
 __all__ = ["fellows", "group_loss", "repeats_often"]
 

@@ -13,9 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from cgmmd.randomness import (
-    normal,
-)
+from cgmmd.randomness import normal
 
 __all__ = [
     "FourierFeatures",

@@ -3,9 +3,7 @@ r"""Nearest-neighbour search among conditions."""
 import torch
 from torch import Tensor
 
-from cgmmd.randomness import (
-    permutation,
-)
+from cgmmd.randomness import permutation
 
 __all__ = ["nearest_neighbors"]
 

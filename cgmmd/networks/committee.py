@@ -11,9 +11,7 @@ References:
 import torch
 from torch import Tensor, nn
 
-from cgmmd.randomness import (
-    uniform,
-)
+from cgmmd.randomness import uniform
 
 __all__ = ["StackedLinear", "folds"]
 

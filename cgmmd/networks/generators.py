@@ -5,9 +5,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from cgmmd.randomness import (
-    normal,
-)
+from cgmmd.randomness import normal
 
 __all__ = ["Generator", "JoinedGenerator", "UserGenerator", "soft_exp"]
 

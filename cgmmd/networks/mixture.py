@@ -12,11 +12,7 @@ from cgmmd.networks.components import Components, mixed
 from cgmmd.networks.features import Features
 from cgmmd.networks.generators import Generator, soft_exp
 from cgmmd.networks.layers import ClosedForm, ResidualMLP, zeroed
-from cgmmd.randomness import (
-    generator,
-    normal,
-    permutation,
-)
+from cgmmd.randomness import generator, normal, permutation
 
 __all__ = ["MixtureGenerator"]
 

@@ -18,10 +18,10 @@ from cgmmd.tables.reading import read_table
 from cgmmd.tables.targets import numeric_targets
 from cgmmd.tables.values import as_categories, as_labels, kind_of, refuse
 
-__all__ = ["Pairs", "read_pairs"]
+__all__ = ["Arguments", "read_pairs"]
 
 
-class Pairs(NamedTuple):
+class Arguments(NamedTuple):
     r"""The arguments of :meth:`cgmmd.Sampler.fit`."""
 
     x: pd.DataFrame
@@ -30,7 +30,7 @@ class Pairs(NamedTuple):
     kinds: dict[str | int, str]
 
 
-def read_pairs(selection: Selection) -> Pairs:
+def read_pairs(selection: Selection) -> Arguments:
     r"""Reads a file, and returns typed conditions and the rows that have all their targets."""
 
     s = selection
@@ -50,12 +50,15 @@ def read_pairs(selection: Selection) -> Pairs:
     frame.attrs["chosen"] = bool(features)
     names = [n for n in frame if n not in targets + ignored and n in (features or frame)]
     x, y = frame[list(dict.fromkeys(names))], frame[targets]
-    kinds = _kinds(s.kind, targets) | {name: "labels" for name in targets if name in categories}
+    text = [name for name in targets if kind_of(y[name]) == "category"]
+    kinds = _kinds(s.kind, targets, text) | {
+        name: "labels" for name in targets if name in categories
+    }
 
     for name, column in y.items():
         is_text = not is_numeric_dtype(column) and not isinstance(column.dtype, pd.CategoricalDtype)
 
-        if is_text and (kinds.get(str(name)) == "labels" or kind_of(column) == "category"):
+        if is_text and (name in text or kinds.get(str(name)) == "labels"):
             y[name] = as_labels(column)
 
     x, numbers, layout = numeric_targets(x, y, kinds)
@@ -69,7 +72,7 @@ def read_pairs(selection: Selection) -> Pairs:
     for name in set(categories).intersection(names):
         x[name] = as_categories(x[name])
 
-    return Pairs(typed(x), y, bounds, kinds)
+    return Arguments(typed(x), y, bounds, kinds)
 
 
 def _split(text: str) -> list[str]:
@@ -112,12 +115,13 @@ def _targets(name: str, targets: Sequence[str], flag: str) -> list[str]:
     return [found or name]
 
 
-def _kinds(text: str, targets: Sequence[str]) -> dict[str | int, str]:
+def _kinds(text: str, targets: Sequence[str], labels: Sequence[str]) -> dict[str | int, str]:
     kinds: dict[str | int, str] = {}
 
     for name, _, kind in sorted(part.rpartition("=") for part in _split(text)):
         check_name(kind.strip(), KIND_NAMES, "kind")
-        kinds |= dict.fromkeys(_targets(name, targets, "--kind"), kind.strip())
+        named = _targets(name, targets, "--kind")
+        kinds |= {target: kind.strip() for target in named if name or target not in labels}
 
     return kinds
 

@@ -116,7 +116,8 @@ def _labels(
         return np.append(np.array(values, float), np.nan)[labels.codes], found
     if count > MOST_LABELS:
         raise ValueError(
-            f"The target {column.name!r} has {count:,} labels, and the limit is {MOST_LABELS}."
+            f"The target {column.name!r} has {count:,} labels, and the limit is {MOST_LABELS}. "
+            f"Its commonest is {column.mode()[0]!r}. If that stands for a gap or a number, mend it."
         )
 
     plain = tuple(value if isinstance(value, int | float) else str(value) for value in values)

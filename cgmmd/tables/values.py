@@ -212,12 +212,11 @@ def as_categories(column: pd.Series) -> pd.Categorical:
 def as_labels(column: pd.Series) -> pd.Categorical:
     r"""Returns the commonest spelling of each category, and NaN for gaps."""
 
-    categories = as_categories(column)
+    categories = np.asarray(as_categories(column), object)
     spellings = pd.DataFrame({"category": categories, "text": _text(column, GAPS).to_numpy()})
     commonest = spellings.value_counts().index.to_frame(index=False).drop_duplicates("category")
-    labels = categories.map(dict(commonest.to_numpy()))
 
-    return pd.Categorical(np.asarray(labels, object))
+    return pd.Categorical(spellings.category.map(dict(commonest.to_numpy())))
 
 
 def refuse(column: pd.Series, wrong: np.ndarray, reason: str) -> NoReturn:
