@@ -12,6 +12,10 @@ import pandas as pd
 import pytest
 import torch
 from scipy import stats
+from sklearn import datasets
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import brier_score_loss
+from sklearn.model_selection import train_test_split
 
 import cgmmd
 from cgmmd.registry import sampler_class
@@ -321,3 +325,14 @@ def test_copies_draw_differently_unless_they_are_given_a_seed():
     unseeded, seeded = zip(queue.get(), queue.get(), *map(ask, copies), strict=True)
 
     assert (len({*unseeded}), len({*seeded})) == (6, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("load", [datasets.load_wine, datasets.load_breast_cancer])
+def test_labels_are_nearly_as_well_predicted_as_by_a_random_forest(load):
+    x, x_test, y, y_test = train_test_split(*load(return_X_y=True), test_size=0.4, random_state=0)
+    forest = RandomForestClassifier(200, random_state=0).fit(x, y).predict_proba(x_test)
+    draws = cgmmd.make("cgmmd").fit(x, y, kinds="labels").sample(x_test, 1000)
+    ours = (draws[..., None] == np.unique(y)).mean(axis=1)
+
+    assert brier_score_loss(y_test, ours) <= 1.1 * brier_score_loss(y_test, forest)
