@@ -205,21 +205,15 @@ def test_a_real_table_goes_through_all_three_commands(name):
 @pytest.mark.slow
 @pytest.mark.usefixtures("real_data")
 @pytest.mark.parametrize("name", [name for name in TABLES if "penguins" not in name])
-def test_cgmmd_is_calibrated_and_as_sharp_as_its_rivals(name, request):
+def test_cgmmd_is_calibrated_and_as_sharp_as_its_rivals(name):
     path, target = f"$CGMMD_DATA/tables/{name}", TABLES[name]
     words = "run --seeds 5 --methods cgmmd,engression,quantile_forest --target"
     command(words, target.removesuffix(",alcohol"), "--data", path)
     means = pd.read_csv("results/local/scores.csv").groupby(["metric", "method"]).value.mean()
 
-    assert means["coverage_90", "cgmmd"] >= 0.85
+    assert 0.85 <= means["coverage_90", "cgmmd"] <= 0.95
     assert means["crps", "cgmmd"] < means["crps", "engression"]
     assert means["crps", "cgmmd"] <= 1.05 * means["crps", "quantile_forest"]
-
-    if name.startswith("yacht"):
-        reason = "A known miss: the intervals hold 290 of 305 rows, which is one too many."
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
-
-    assert means["coverage_90", "cgmmd"] <= 0.95
 
 
 @pytest.mark.slow
