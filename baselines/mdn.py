@@ -1,48 +1,54 @@
 r"""The mixture density network."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from cgmmd.mixture_sampler import MixtureSampler
-from cgmmd.networks.mixture import MixtureGenerator
+from cgmmd.methods.ensemble import Ensemble, EnsembleOptions
+from cgmmd.methods.selection import Selection, SelectionOptions
+from cgmmd.networks.trunk import TrunkGenerator
+from cgmmd.sampler import Sampler
 
 __all__ = ["MDN"]
 
 
-class MDN(MixtureSampler):
-    r"""Fits CGMMD's generator, with straight components, by maximising
-    :math:`E \log \sum_k \pi_k(X) N(Y; \mu_k(X), \Sigma_k(X))`.
+class SingleMDN(Selection):
+    r"""Fits CGMMD's candidates by maximising :math:`E \log q(Y \mid X)`."""
+
+    component_budget = 96  # a likelihood costs in proportion to the components, not to their pairs
+    fits_density = has_own_generator = True
+
+    def _losses(self, generators: Sequence[TrunkGenerator], x: Tensor, y: Tensor) -> Tensor:
+        each = torch.stack([generator.log_prob(x, y) for generator in generators])
+
+        return math.log(len(each)) - each.logsumexp(dim=0)
+
+    def _image_options(self) -> dict[str, Any]:
+        options = {"generator": "mixture", "components": 4, "batch_size": 64, "patience": 10}
+        options |= {"learning_rate": 5e-3, "weight_decay": 0.15, "validate_every": 100}
+
+        return options | ({"steps": 2000, "tolerance": 1.5} if self.preset == "cpu" else {})
+
+
+@dataclass(frozen=True)
+class MDNOptions(EnsembleOptions, SelectionOptions):
+    r"""They are those of `cgmmd` on vectors."""
+
+
+class MDN(Ensemble):
+    r"""The generators, the choice among them and the ensemble of `cgmmd`, trained by likelihood.
 
     References:
         | Mixture Density Networks (Bishop, 1994)
     """
 
-    fits_density = True
     has_own_generator = True
-    is_static = True
 
-    network: MixtureGenerator
+    options: MDNOptions
 
-    def _vector_options(self) -> dict[str, Any]:
-        options = super()._vector_options()
-
-        # A likelihood costs in proportion to the components, and not to their pairs.
-        return options | {"components": min(16, max(8, 96 // self.y_features))}
-
-    def _image_options(self) -> dict[str, Any]:
-        return {"components": 4, "batch_size": 64, "learning_rate": 5e-3, "patience": 10}
-
-    def _build(self) -> MixtureGenerator:
-        o, d, p, walls = self.options, self.x_features, self.y_features, self.support.walls_if_any
-
-        # Among many targets, fast weights drop components before these have found their modes.
-        pace = max(1 / p, 0.1)
-
-        return MixtureGenerator(d, p, o.width, o.depth, o.components, walls, False, pace, o.members)
-
-    def _loss(self, x: Tensor, y: Tensor) -> Tensor:
-        return -self.network.log_prob(x, y).mean()
-
-    def _draw(self, x: Tensor, n: int) -> Tensor:
-        return self.network.draw(x, n)
+    def _method(self, name: str | None = None) -> type[Sampler]:
+        return SingleMDN

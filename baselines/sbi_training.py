@@ -129,7 +129,7 @@ def _between_epochs(trainer: Any, checkpoint: Checkpoint, bar: tqdm) -> None:
     sbi's public `resume_training` goes back to the best weights, which would change the result.
     """
 
-    saved = [checkpoint.stages["sbi"]] if "sbi" in checkpoint.stages else []
+    saved = [*filter(None, [checkpoint.get("sbi")])]
 
     def train_epoch(*arguments: Any) -> float:
         network, optimizer = trainer._neural_net, trainer.optimizer

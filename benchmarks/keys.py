@@ -11,7 +11,7 @@ from torch import Tensor
 from benchmarks.cells import Cell
 from benchmarks.fingerprint import fingerprint, forget_sources
 from benchmarks.metrics import MODULES
-from benchmarks.plugins import module_of
+from benchmarks.plugins import method_class, module_of
 from benchmarks.store import Record
 from benchmarks.tasks.base import Task, make_task
 from benchmarks.trial import Exam
@@ -87,9 +87,11 @@ class Keys(NamedTuple):
 
 
 def sources_of(cell: Cell, modules: Sequence[str] = MODULES) -> dict[str, str]:
+    names = cell.method, method_class(cell.method).wrapped(cell.method_options)
+
     return {
         "task": fingerprint(module_of("task", cell.task)),
-        "method": fingerprint(module_of("method", cell.method)),
+        "method": "".join(fingerprint(module_of("method", name)) for name in names if name),
         **{name: fingerprint(f"benchmarks.metrics.{name}") for name in modules},
     }
 

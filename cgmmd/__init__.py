@@ -21,13 +21,13 @@ __all__ = [
 if TYPE_CHECKING:
     from cgmmd import testing
     from cgmmd.losses.discrepancy import ecmmd, ecmmd_test
-    from cgmmd.method import CGMMD
+    from cgmmd.methods.cgmmd import CGMMD
     from cgmmd.options import Options
     from cgmmd.registry import available, load, make
     from cgmmd.sampler import Sampler
 
 _HOMES = {
-    "CGMMD": "method",
+    "CGMMD": "methods.cgmmd",
     "Options": "options",
     "Sampler": "sampler",
     "available": "registry",

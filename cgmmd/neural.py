@@ -13,12 +13,14 @@ from cgmmd.networks.features import Features
 from cgmmd.networks.layers import ClosedForm
 from cgmmd.randomness import permutation
 from cgmmd.sampler import Sampler
-from cgmmd.training.loop import Objective, Outcome, TrainingOptions, train
+from cgmmd.training.loop import Objective, Training, TrainingOptions
+from cgmmd.training.race import race
 
 __all__ = ["USUAL_ROWS", "NeuralSampler", "hold_out"]
 
 MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 5, 4096
 VALIDATION_PARTS = 11
+MOST_COPIES = 8  # a condition with more rows is a class, which training must see too
 VALIDATION_VALUES = 2**19  # of images, which cost more and say more than other rows
 USUAL_ROWS = 10_000  # at which the defaults of each method hold as they are written
 
@@ -75,10 +77,14 @@ class NeuralSampler(Sampler):
     def _train(self, x: Rows, y: Rows) -> None:
         most = MAX_VALIDATION_ROWS
 
+        if not self.options.validation:
+            self._refuse_unused(["tolerance"], "with validation=0, no rows are held out")
         if is_image(self.y_shape):
             most = min(most, max(2 * VALIDATION_PARTS, VALIDATION_VALUES // self.y_features))
 
-        x, y, held_out = hold_out(x, y, self.options.validation, most)
+        self._start_and_learn(*hold_out(x, y, self.options.validation, most))
+
+    def _start_and_learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
         self.network = self._started(x, y)
         self._learn(x, y, held_out)
 
@@ -104,18 +110,18 @@ class NeuralSampler(Sampler):
         loss: Callable[[Tensor, Tensor], Tensor] | None = None,
         options: TrainingOptions | None = None,
         stage: str = "training",
-    ) -> Outcome:
+    ) -> None:
         r"""Runs the loop, by default with the sampler's own validation loss and options."""
 
         def losses(x: Tensor, y: Tensor) -> Tensor:
-            count = min(len(x) // getattr(self.options, "members", 1), VALIDATION_PARTS)
+            count = min(len(x), VALIDATION_PARTS)
             parts = (t.tensor_split(count) for t in (x, y))
             return torch.stack(list(map(loss or self._loss, *parts)))
 
         validate = None if held_out is None else partial(losses, *held_out)
-        settings = self.checkpoint, stage, self.progress, self.is_static
+        settings = options or self.options, validate, self.checkpoint, stage, self.is_static
 
-        return train(objectives, rows, options or self.options, validate, *settings)
+        race([Training(objectives, rows, *settings)], stage, self.progress)
 
 
 def hold_out[AnyRows: Rows](
@@ -127,8 +133,23 @@ def hold_out[AnyRows: Rows](
         return x, y, None
 
     count = min(max(int(share * len(x)), MIN_VALIDATION_ROWS), most, len(x) - 2)
-    held, kept = permutation(len(x), x.device).tensor_split([count])
+    order = permutation(len(x), x.device)
+    held, kept = (order if isinstance(x, Pixels) else _copies_together(x, order)).tensor_split(
+        [count]
+    )
 
     x_kept, y_kept = (r.subset(kept) if isinstance(r, Pixels) else r[kept] for r in (x, y))
 
     return cast(AnyRows, x_kept), cast(AnyRows, y_kept), (x[held], y[held])
+
+
+def _copies_together(x: Tensor, order: Tensor) -> Tensor:
+    r"""Moves the copies of a condition up to its first, so that none vouches for another."""
+
+    keys = (x * torch.arange(1, x.shape[1] + 1, device=x.device).sin()).sum(dim=1)
+    _, group, sizes = keys[order].unique(return_inverse=True, return_counts=True)
+    places = torch.arange(len(x), device=x.device)
+    first = torch.full_like(sizes, len(x)).scatter_reduce_(0, group, places, "amin")
+    is_class = sizes > min(MOST_COPIES, len(x) // 100)
+
+    return order[places.where(is_class[group], first[group]).argsort(stable=True)]

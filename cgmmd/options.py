@@ -86,6 +86,8 @@ def is_plain(value: Any) -> bool:
 
     if isinstance(value, tuple | list):
         return all(map(is_plain, value))
+    if isinstance(value, dict):
+        return all(map(is_plain, value.values()))
 
     return value is None or isinstance(value, str | int | float)
 

@@ -3,7 +3,7 @@ r"""The interface that every conditional sampler shares."""
 import os
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import repeat
@@ -140,6 +140,12 @@ class Sampler(ABC):
         return None
 
     @classmethod
+    def wrapped(cls, options: Mapping[str, Any]) -> str | None:
+        r"""Returns the name of a method whose code this one runs, if its options name one."""
+
+        return None
+
+    @classmethod
     def can_save(cls) -> bool:
         return cls._build is not Sampler._build
 
@@ -208,9 +214,7 @@ class Sampler(ABC):
             start, self.progress = clock(self.device), progress
 
             with in_float32(self.device), torch.enable_grad():
-                self.encoding = Encoding.fit(pairs, bounds, kinds, self.target_units)
-                defaults = self._image_options() if self.image_shape else self._vector_options()
-                self.options = self._options_over(defaults)
+                self._configure(Encoding.fit(pairs, bounds, kinds, self.target_units))
 
                 fit = type(self).__name__, self.seed, self._plain_options(), pairs.x, pairs.y
                 key = digest(fit, pack(self.encoding)) if checkpoint else ""
@@ -291,6 +295,7 @@ class Sampler(ABC):
             "options": plain,
             "chosen": list(self._chosen),
             "objects": [name for name in self.options.as_dict() if name not in plain],
+            "structure": self._structure(),
             "encoding": encoding,
             "fit_seconds": self.fit_seconds,
             "stream": self._stream.position,
@@ -311,6 +316,7 @@ class Sampler(ABC):
         self._chosen = {n: v for n, v in self._chosen.items() if n in {*header["chosen"], *objects}}
         self.preset, self.fit_seconds = header["preset"], header["fit_seconds"]
         self.encoding = unpack(header["encoding"], tensors)
+        self._restore(header.get("structure"))
 
         with self._seeded_generators(0), in_float32(self.device):
             self.network = self._new_network()
@@ -323,6 +329,21 @@ class Sampler(ABC):
         self._finish(header["stream"])
 
         return self
+
+    def _configure(self, encoding: Encoding) -> None:
+        r"""Takes the encoding of a fit, and the defaults that follow from it."""
+
+        self.encoding = encoding
+        defaults = self._image_options() if self.image_shape else self._vector_options()
+        self.options = self._options_over(defaults)
+
+    def _structure(self) -> Any:
+        r"""Returns, as JSON, what training decided and :meth:`_build` must know again."""
+
+        return None
+
+    def _restore(self, structure: Any) -> None:  # noqa: B027
+        r"""Takes what :meth:`_structure` returned, before :meth:`_build` is called."""
 
     def _training_pairs(self, pairs: Pairs) -> tuple[Any, Any]:
         r"""Returns the arguments of :meth:`_train`."""
@@ -392,6 +413,10 @@ class Sampler(ABC):
         replay = self._replay if self.fitted and self.is_static else None
 
         return Drawing(type(self).__name__, self._draw, self.encoding, self.respects_walls, replay)
+
+    def _refuse_unused(self, names: Iterable[str], reason: str) -> None:
+        if unused := sorted(self._chosen.keys() & set(names)):
+            raise ValueError(f"{' and '.join(unused)} would have no effect: {reason}.")
 
     def _seeded_generators(self, seed: int) -> AbstractContextManager[None]:
         return (seeded if self._runs_others_code else seeded_locally)(seed, self.device)

@@ -38,6 +38,7 @@ class Metric(NamedTuple):
 METRICS = {
     "c2st": Metric("c2st", 0.5, resolution=0.01),
     "mmd": Metric("mmd", "lower", resolution=0.001),
+    "stray_share": Metric("strays", "lower", resolution=0.001),
     "psnr": Metric("pixels", "higher", resolution=0.2, decimals=2),
     "ssim": Metric("pixels", "higher", resolution=0.01, decimals=3),
     "psnr_of_mean": Metric("pixels", "higher", resolution=0.3, decimals=2),

@@ -14,6 +14,7 @@ HEADINGS = {
     "mmd": "MMD²",
     "crps": "CRPS",
     "brier": "Brier score",
+    "stray_share": "stray draws",
     "impossible_share": "impossible draws",
     "atom_error": "atom error",
     "psnr": "PSNR (dB)",

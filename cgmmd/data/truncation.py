@@ -66,6 +66,13 @@ class TruncatedNormal(NamedTuple):
 
         return (cut - core).add(_inverse(level, math.erfc(CORE / ROOT_2)).to(y.dtype), alpha=ROOT_2)
 
+    def inverse(self, y: Tensor) -> tuple[Tensor, Tensor]:
+        r"""Returns :meth:`noise_of`, and the logarithm of its slope in units of the scale."""
+
+        noise, cut = self.noise_of(y), (y - self.center) / self.scale
+
+        return noise, torch.addcmul(-self.mass.log(), noise - cut, noise + cut, value=0.5)
+
 
 def _inverse(level: Tensor, margin: float) -> Tensor:
     return F.hardtanh(level, margin - 1, 1 - margin).erfinv()  # unlike clamp, one pass backwards

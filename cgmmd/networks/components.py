@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from cgmmd.data.truncation import TruncatedNormal
+from cgmmd.networks.conditionals import Conditionals
 
 __all__ = ["Components", "mixed", "unmixed"]
 
@@ -57,17 +58,8 @@ class Components(NamedTuple):
     def log_prob(self, y: Tensor, walls: Tensor | None) -> Tensor:
         r"""Returns the log-densities :math:`(K, B)` of straight components at :math:`(p, 1, B)`."""
 
-        log_slope = -(math.sqrt(2 * math.pi) * self.scale).log()
-
-        if walls is None:
-            offset = (y - self.center) / self.scale
-        else:
-            law, deviation = self._cut(walls)
-            noise, cut = law.noise_of(y), (y - law.center) / law.scale
-            offset = noise * deviation
-            log_slope = (
-                torch.addcmul(log_slope, noise - cut, noise + cut, value=0.5) - law.mass.log()
-            )
+        offset, log_slope, _ = self._offsets(y, walls)
+        log_slope = log_slope - (math.sqrt(2 * math.pi) * self.scale).log()
 
         # In units of the widths the covariance is I + w wᵀ, which has a closed inverse.
         u, w = unmixed(self.slopes, offset) / self.width, self.axis / self.width
@@ -79,6 +71,43 @@ class Components(NamedTuple):
         across = torch.addcmul(log_slope, u, u, value=-0.5) - self.width.log()
 
         return across.sum(dim=0).sub(along * along + stretch.log(), alpha=0.5)
+
+    def conditionals(self, log_weight: Tensor, y: Tensor, walls: Tensor | None) -> Conditionals:
+        r"""Conditions straight components on each target of :math:`(p, 1, B)` in turn."""
+
+        offset, log_slope, cut = self._offsets(y, walls)
+        earlier = torch.ones(len(y), len(y), device=y.device).tril(-1)
+
+        # The earlier targets tell how far along its axis a component's draw lies.
+        u, w = unmixed(self.slopes, offset), self.axis / self.width
+        slope = self.axis / (1 + mixed(earlier, w * w))
+        residual = torch.addcmul(u, slope, mixed(earlier, w * u / self.width), value=-1)
+        scale = torch.addcmul(self.width * self.width, slope, self.axis).sqrt()
+
+        z = residual / scale
+        log_density = torch.addcmul(log_slope - scale.log(), z, z, value=-0.5)
+        log_weight = (log_weight + mixed(earlier, log_density.clamp(min=-1e4))).log_softmax(dim=1)
+
+        if cut is None:
+            mean = torch.addcmul(y, self.scale, residual, value=-1)
+            return Conditionals(log_weight, mean, self.scale * scale)
+
+        law, deviation = cut
+
+        return Conditionals(log_weight, (offset - residual) / deviation, scale / deviation, law)
+
+    def _offsets(
+        self, y: Tensor, walls: Tensor | None
+    ) -> tuple[Tensor, Tensor | float, tuple[TruncatedNormal, Tensor] | None]:
+        r"""Undoes the walls, centre and scale. Also returns the walls' log-slope and the cut."""
+
+        if walls is None:
+            return (y - self.center) / self.scale, 0.0, None
+
+        law, deviation = self._cut(walls)
+        noise, log_slope = law.inverse(y)
+
+        return noise * deviation, log_slope, (law, deviation)
 
     def _cut(self, walls: Tensor) -> tuple[TruncatedNormal, Tensor]:
         r"""Returns each target's law within the walls, and its deviation in units of the scale."""

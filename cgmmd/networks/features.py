@@ -6,17 +6,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cgmmd.networks.committee import StackedLinear
-from cgmmd.networks.layers import ClosedForm, LeastSquares
+from cgmmd.networks.layers import ClosedForm, LeastSquares, asinh
 from cgmmd.randomness import permutation
 
-__all__ = ["Features", "depends", "fit_warps"]
+__all__ = ["Features", "depends", "fit_warps", "interacts"]
 
 START_VALUES, LEAST_START_ROWS = 2**22, 4096  # further rows would only cost time and memory
 WARP_ROWS, WARP_WIDTHS = 2048, (10, 3, 1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 MOST_WARPED = 256  # more columns than this are pixels or the like, which share one scale
 SPREADS, PROJECTIONS = 16, 4
-WAVES, FALSE_ALARMS = 4, 0.2
+WAVES, FALSE_ALARMS, MOST_PRODUCTS = 4, 0.2, 2**18
 FULL_COLUMNS = 8  # beyond this many relevant columns, each starts with a smaller gate
 
 
@@ -30,9 +29,6 @@ class Features(ClosedForm):
     - the guess, which gathers what many columns say linearly;
     - the logarithms of a few learned quadratic forms, which is how a spread shows in a sample.
 
-    In a committee, each of the `members` has its own gates, forms and guess, through which it
-    would otherwise see the rows that it holds out.
-
     Attributes:
         size: The number of features.
         start: The least-squares fit.
@@ -42,7 +38,7 @@ class Features(ClosedForm):
     gates: Tensor
     guess_scale: Tensor
 
-    def __init__(self, x_features: int, y_features: int, members: int = 1) -> None:
+    def __init__(self, x_features: int, y_features: int) -> None:
         super().__init__()
 
         d, self.is_warped = x_features, x_features <= MOST_WARPED
@@ -50,14 +46,8 @@ class Features(ClosedForm):
         self.size = columns + y_features + SPREADS
 
         self.start = LeastSquares(columns, y_features)
-        self.log_gates = nn.Parameter(torch.zeros(members * columns))
-        self.members, outputs = members, PROJECTIONS * SPREADS
-
-        if members == 1:
-            self.projections: nn.Module = nn.Linear(d, outputs, bias=False)
-        else:
-            self.projections = StackedLinear(d, outputs, members, bias=False)
-            self.guesses = StackedLinear(columns, y_features, members).requires_grad_(False)
+        self.log_gates = nn.Parameter(torch.zeros(columns))
+        self.projections = nn.Linear(d, PROJECTIONS * SPREADS, bias=False)
 
         self.register_buffer("warps", torch.ones(4, d))  # the slope and offset inside, then outside
         self.register_buffer("gates", torch.ones(columns))
@@ -65,13 +55,7 @@ class Features(ClosedForm):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         columns = self.columns(x)
-
-        if self.members == 1:
-            guess, gated = self.start(columns), columns * (self.gates * self.log_gates.exp())
-        else:
-            gates = self.gates * self.log_gates.view(self.members, 1, -1).exp()
-            guess = self.guesses(columns)
-            gated = (columns.unflatten(0, (self.members, -1)) * gates).flatten(0, 1)
+        guess, gated = self.start(columns), columns * (self.gates * self.log_gates.exp())
 
         squares = self.projections(gated[:, : x.shape[1]]).square().view(-1, PROJECTIONS, SPREADS)
         spreads = 0.5 * (2 * squares.sum(dim=1) + 1e-3).log()
@@ -89,7 +73,7 @@ class Features(ClosedForm):
         columns = self.columns(x)
         self.start.start_from(columns, y)
 
-        if self.is_warped:
+        if min(x.shape[1], y.shape[1]) <= MOST_WARPED:
             self._screen(columns, y)
 
         self.guess_scale.copy_(1 / self.start(columns).std(dim=0, correction=0).clamp(min=0.1))
@@ -97,22 +81,16 @@ class Features(ClosedForm):
             (FULL_COLUMNS * (1 + self.is_warped) / (self.gates == 1).sum()).clamp(max=1)
         )
 
-    def start_members(self, x: Tensor, y: Tensor, rows: Tensor) -> None:
-        r"""Fits each member's guess to its own rows :math:`(E, M)`, after :meth:`start_from`."""
-
-        columns, used = self.columns(x), self.start.weight.any(dim=1)
-        fit = LeastSquares(*self.start.weight.shape).to(x.device)
-
-        for member, own in enumerate(rows):
-            fit.start_from(columns[own] * used, y[own])
-            self.guesses.weight[member] = fit.weight.T * used
-            self.guesses.bias.view(self.members, -1)[member] = fit.bias
-
     def _screen(self, columns: Tensor, y: Tensor) -> None:
         r"""Narrows the gates of idle columns, and drops them from the guess if that improves it."""
 
-        x, residuals = columns.chunk(2, dim=1)[0], y - self.start(columns)
-        relevant = depends(x, torch.cat((y, residuals), dim=1)).repeat(2)
+        x, residuals = columns[:, : self.warps.shape[1]], y - self.start(columns)
+        relevant = depends(x, torch.cat((y, residuals), dim=1))
+
+        if not relevant.all() and x.shape[1] ** 2 * y.shape[1] <= MOST_PRODUCTS:
+            relevant |= interacts(x, residuals)
+
+        relevant = relevant.repeat(1 + self.is_warped)
 
         if relevant.all() or not relevant.any():
             return
@@ -132,7 +110,7 @@ class Features(ClosedForm):
             return x
 
         slope, offset, outer_slope, outer_offset = self.warps
-        warped = _asinh(torch.addcmul(offset, x, slope))
+        warped = asinh(torch.addcmul(offset, x, slope))
 
         return torch.cat((x, torch.addcmul(outer_offset, warped, outer_slope)), dim=1)
 
@@ -151,11 +129,11 @@ def fit_warps(x: Tensor) -> Tensor:
 
     for c in (some[len(some) // 2], *x.aminmax(dim=0)):
         for w in WARP_WIDTHS:
-            fit = normal @ _unit(_asinh((some - c) / w))
+            fit = normal @ _unit(asinh((some - c) / w))
             kept = fit <= best + 1e-3  # a milder warp wins a near tie
             best, center, width = best.where(kept, fit), center.where(kept, c), width.where(kept, w)
 
-    deviation, mean = torch.std_mean(_asinh((x - center) / width), dim=0, correction=0)
+    deviation, mean = torch.std_mean(asinh((x - center) / width), dim=0, correction=0)
     outer_slope = deviation.reciprocal().where(deviation > 1e-6, 0)
 
     return torch.stack((1 / width, -center / width, outer_slope, -mean * outer_slope))
@@ -168,25 +146,38 @@ def depends(x: Tensor, y: Tensor) -> Tensor:
     chi-square, and the threshold is a union bound over all the correlations.
     """
 
-    def waves(columns: Tensor) -> Tensor:
-        values = columns.T.contiguous()
-        ordered, order = values.sort(dim=1)
-        ranks = sum(torch.searchsorted(ordered, ordered, right=side) for side in (False, True))
-        ranks = torch.empty_like(order).scatter_(1, order, ranks)
-        frequencies = torch.arange(1, WAVES + 1).to(values) * (math.pi / 2 / len(columns))
+    squares = len(x) * (_waves(x, WAVES).T @ _waves(y, WAVES)).square()
 
-        return _unit((ranks[:, None] * frequencies[:, None]).cos().flatten(0, 1).T)
+    return _stands_out(squares.view(x.shape[1], -1))
 
-    squares = len(x) * (waves(x).T @ waves(y)).square()
 
-    return squares.view(x.shape[1], -1).amax(dim=1) > 2 * math.log(squares.numel() / FALSE_ALARMS)
+def interacts(x: Tensor, y: Tensor) -> Tensor:
+    r"""Does the same for the products of two columns of x, and marks both."""
+
+    waves = _waves(x, 1)
+    powers = waves.square()
+
+    def squares(target: Tensor) -> Tensor:
+        sums, variances = (waves.T * target) @ waves, (powers.T * target.square()) @ powers
+        return (sums.square() / (variances + 1e-30)).fill_diagonal_(0)
+
+    return _stands_out(torch.cat([squares(target) for target in _waves(y, 2).T], dim=1))
+
+
+def _stands_out(squares: Tensor) -> Tensor:
+    return squares.amax(dim=1) > 2 * math.log(squares.numel() / FALSE_ALARMS)
+
+
+def _waves(columns: Tensor, count: int) -> Tensor:
+    r"""Returns the first cosines of the ranks of each column, centred and of unit length."""
+
+    ordered, order = columns.T.contiguous().sort(dim=1)
+    ranks = sum(torch.searchsorted(ordered, ordered, right=side) for side in (False, True))
+    ranks = torch.empty_like(order).scatter_(1, order, ranks)
+    frequencies = torch.arange(1, count + 1).to(columns) * (math.pi / 2 / len(columns))
+
+    return _unit((ranks[:, None] * frequencies[:, None]).cos().flatten(0, 1).T)
 
 
 def _unit(columns: Tensor) -> Tensor:
     return F.normalize(columns - columns.mean(dim=0), dim=0, eps=1e-3)
-
-
-def _asinh(x: Tensor) -> Tensor:
-    r"""Several times faster on a CPU than `torch.asinh`, which is not vectorised there."""
-
-    return (x.abs() + (x.square() + 1).sqrt()).log().copysign(x)

@@ -1,13 +1,12 @@
 r"""The layers and networks that all our methods share."""
 
-from collections.abc import Callable
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-__all__ = ["MLP", "ClosedForm", "LeastSquares", "ResidualMLP", "zeroed"]
+__all__ = ["MLP", "ClosedForm", "LeastSquares", "ResidualMLP", "asinh", "zeroed"]
+
+LEAST_SPARE = 0.1  # of the degrees of freedom
 
 
 class MLP(nn.Sequential):
@@ -31,7 +30,6 @@ class ResidualMLP(nn.Module):
         width: The size of :math:`h`.
         depth: The number of blocks.
         gated: Whether :math:`\phi` is SwiGLU, which can multiply features, or SiLU.
-        linear: What makes a linear layer from its numbers of inputs and outputs.
     """
 
     def __init__(
@@ -41,13 +39,12 @@ class ResidualMLP(nn.Module):
         width: int,
         depth: int,
         gated: bool = False,
-        linear: Callable[[int, int], Any] = nn.Linear,
     ) -> None:
         super().__init__()
 
-        self.first = linear(inputs, width)
-        self.blocks = nn.ModuleList(_Block(width, gated, linear) for _ in range(depth))
-        self.last = linear(width, outputs)
+        self.first = nn.Linear(inputs, width)
+        self.blocks = nn.ModuleList(_Block(width, gated) for _ in range(depth))
+        self.last = nn.Linear(width, outputs)
 
     def forward(self, inputs: Tensor, context: Tensor | None = None) -> Tensor:
         r"""
@@ -71,11 +68,11 @@ class ResidualMLP(nn.Module):
 
 
 class _Block(nn.Module):
-    def __init__(self, width: int, gated: bool, linear: Callable[[int, int], Any]) -> None:
+    def __init__(self, width: int, gated: bool) -> None:
         super().__init__()
 
-        self.inner, self.outer = linear(width, width), linear(width, width)
-        self.gate = linear(width, width) if gated else None
+        self.inner, self.outer = nn.Linear(width, width), nn.Linear(width, width)
+        self.gate = nn.Linear(width, width) if gated else None
 
     def forward(self, h: Tensor) -> Tensor:
         normal = F.layer_norm(h, h.shape[-1:])
@@ -128,7 +125,9 @@ class LeastSquares(ClosedForm):
         explained = (projected.square() * (2 * shrunk - spectrum) / shrunk.square()).sum(dim=1)
         spare = (len(x) - 1 - (spectrum / shrunk).sum(dim=1)).clamp(min=1e-3)
         error = (y.square().sum(dim=0) - explained).clamp(min=0) * len(x) / spare.square()
-        error, best = error.min(dim=0)
+
+        # A fit that nearly interpolates leaves too little to estimate its own error from.
+        error, best = error.where(spare >= LEAST_SPARE * (len(x) - 1), torch.inf).min(dim=0)
 
         weight = basis @ (projected / shrunk[best, :, 0].T)
         residuals = F.normalize(y - x @ weight, dim=0)
@@ -149,3 +148,9 @@ def zeroed(network: ResidualMLP, outputs: int | None = None) -> ResidualMLP:
     nn.init.zeros_(network.last.bias[:outputs])
 
     return network
+
+
+def asinh(x: Tensor) -> Tensor:
+    r"""Several times faster on a CPU than `torch.asinh`, which is not vectorised there."""
+
+    return (x.abs() + (x.square() + 1).sqrt()).log().copysign(x)

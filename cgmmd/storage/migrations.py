@@ -11,6 +11,8 @@ __all__ = ["MIGRATIONS", "Contents"]
 
 Contents = tuple[dict[str, Any], dict[str, Tensor]]
 
+STACKED = "encoder.", "features.guesses.", "features.log_gates", "features.projections."
+
 
 def _from_format_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
     r"""Format 1 knew only which targets were whole, and neither warped x nor noted its range."""
@@ -37,7 +39,53 @@ def _from_format_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> Conten
     tensors["x_seen"] = zeros + zeros.new_tensor([[-inf], [inf]])
     tensors["support.shares"] = torch.ones_like(tensors["support.walls"])
 
+    if "members" in header["options"]:
+        _as_ensemble(header, tensors)
+
     return header, tensors
+
+
+def _as_ensemble(header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    r"""In format 1, the members of `cgmmd`, `cgmmd_paper` and `mdn` were one stacked network."""
+
+    options, gone = header["options"], ("local_units", "marginals")
+    own = {name: v for name, v in options.items() if name not in (*gone, "members")}
+    members, is_mdn = options["members"], "graph" not in options
+
+    if "network.gain" in tensors:
+        tensors["network.least_logit"] = torch.tensor(-inf)
+    if members > 1:
+        _unstack(tensors, members)
+
+    header["chosen"] = [name for name in header["chosen"] if name not in gone]
+    header["options"] = own | {"members": members}
+    header["structure"] = {
+        "class": "SingleMDN" if is_mdn else "SampledCGMMD",
+        "options": own,
+        "members": [["mixture"] if is_mdn else None] * members,
+        "interleaved": True,
+    }
+
+    if header["class"] == "PaperCGMMD" and members == 1:
+        header["options"], header["structure"] = own, None
+    elif header["class"] == "PaperCGMMD":
+        chosen = {name: own[name] for name in header["chosen"] if name in own}
+        header["options"] = {"members": members, "method": "cgmmd_paper", "options": chosen}
+        header |= {"method": "ensemble", "class": "NamedEnsemble", "chosen": [*header["options"]]}
+
+
+def _unstack(tensors: dict[str, Tensor], members: int) -> None:
+    stacked = {n.removeprefix("network."): tensors.pop(n) for n in [*tensors] if "network." in n}
+    del stacked["features.projections.bias"]
+
+    for member in range(members):
+        own = {
+            name: t.view(members, -1, *t.shape[2:])[member] if name.startswith(STACKED) else t
+            for name, t in stacked.items()
+        }
+        own["features.start.weight"] = own.pop("features.guesses.weight").T
+        own["features.start.bias"] = own.pop("features.guesses.bias")
+        tensors |= {f"network.generators.{member}.{name}": t for name, t in own.items()}
 
 
 MIGRATIONS: dict[int, Callable[..., Contents]] = {1: _from_format_1}

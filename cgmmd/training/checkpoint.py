@@ -20,11 +20,14 @@ class Checkpoint:
     Arguments:
         path: The file to resume from and to write, or `None` to keep nothing.
         key: A hash of the data and the settings. A file with another key is refused.
+
+    Attributes:
+        scope: A prefix of the stages' names, which keeps those of several samplers apart.
     """
 
     def __init__(self, path: str | os.PathLike | None = None, key: str = "") -> None:
         self.path = None if path is None else Path(path).expanduser()
-        self.key = key
+        self.key, self.scope = key, ""
         self.stages: dict[str, dict[str, Any]] = {}
         self.earlier_seconds = 0.0
         self.started = self.written = time.perf_counter()
@@ -47,13 +50,16 @@ class Checkpoint:
     def is_due(self) -> bool:
         return self.path is not None and time.perf_counter() - self.written >= INTERVAL
 
+    def get(self, stage: str) -> dict[str, Any] | None:
+        return self.stages.get(self.scope + stage)
+
     def update(self, stage: str, state: dict[str, Any]) -> None:
         r"""Notes the state of a stage, and writes the file if that is due."""
 
         if self.path is None:
             return
 
-        self.stages[stage] = state
+        self.stages[self.scope + stage] = state
 
         if self.is_due:
             seconds = self.earlier_seconds + time.perf_counter() - self.started

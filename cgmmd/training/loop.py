@@ -1,17 +1,15 @@
 r"""The training loop of every network that we train."""
 
-import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 
 from cgmmd.options import Count, Fraction, NonNegative, Options, Positive
 from cgmmd.randomness import derive_seed, fresh_seed, reseeded
@@ -19,7 +17,7 @@ from cgmmd.training.checkpoint import Checkpoint
 from cgmmd.training.optimizer import SOAP
 from cgmmd.training.replay import Replay
 
-__all__ = ["Objective", "Outcome", "TrainingOptions", "is_level", "train"]
+__all__ = ["Objective", "Training", "TrainingOptions"]
 
 WARMUP = 0.02  # the share of a decaying schedule in which the rate rises
 
@@ -75,27 +73,8 @@ class Objective:
     rate_factor: float = 1.0
 
 
-class Outcome(NamedTuple):
-    r"""The validation losses of the kept weights, whether later ones were given up, and the share
-    of the steps that it took to reach the best ones.
-    """
-
-    losses: Tensor
-    overfitted: bool
-    progress: float = 1.0
-
-
-def train(
-    objectives: Sequence[Objective],
-    rows: int,
-    options: TrainingOptions,
-    validate: Callable[[], Tensor] | None = None,
-    checkpoint: Checkpoint | None = None,
-    stage: str = "training",
-    progress: bool = False,
-    static: bool = False,
-) -> Outcome:
-    r"""Minimises the objectives in turn, and chooses the weights on held-out rows.
+class Training:
+    r"""Minimises objectives in turn, block by block, and chooses the weights on held-out rows.
 
     The candidates are the mean weights of each block of steps, in which the jitter of a high rate
     cancels. The last one is kept unless it is clearly worse than the best: a few held-out rows
@@ -110,109 +89,134 @@ def train(
         options: The options of the loop.
         validate: The losses of several parts of the held-out rows.
         checkpoint: Where to keep and find the state.
-        stage: The name of this training in the checkpoint and on the progress bar.
-        progress: Whether to show a progress bar.
+        stage: The name of this training in the checkpoint.
         static: Whether the losses suit :class:`cgmmd.training.replay.Replay`.
-
-    Raises:
-        FloatingPointError: If a loss is NaN or infinite.
     """
 
-    modules = nn.ModuleList(objective.module for objective in objectives)
-    device, seed = next(modules.parameters(), torch.empty(0)).device, fresh_seed()
-    checkpoint = checkpoint or Checkpoint()
+    def __init__(
+        self,
+        objectives: Sequence[Objective],
+        rows: int,
+        options: TrainingOptions,
+        validate: Callable[[], Tensor] | None,
+        checkpoint: Checkpoint,
+        stage: str,
+        static: bool,
+    ) -> None:
+        self.options, self.validate = options, validate
+        self.checkpoint, self.stage, self.seed = checkpoint, stage, fresh_seed()
 
-    rotate = options.optimizer == "soap"
-    optimizers = [
-        SOAP(m.parameters(), options.betas, options.weight_decay, rotate) for m in modules
-    ]
-    moments = [tensor for optimizer in optimizers for tensor in optimizer.state()]
-    weights = [stack.weight for optimizer in optimizers for stack in optimizer.stacks]
-    means = [weight.clone() for weight in weights]
-    steppers = [
-        _Stepper(objective, optimizer, options, rows, derive_seed(seed, "batches", i), static)
-        for i, (objective, optimizer) in enumerate(zip(objectives, optimizers, strict=True))
-    ]
+        self.modules = nn.ModuleList(objective.module for objective in objectives)
+        self.device = next(self.modules.parameters(), torch.empty(0)).device
+        self.steppers = [
+            _Stepper(objective, options, rows, derive_seed(self.seed, "batches", i), static)
+            for i, objective in enumerate(objectives)
+        ]
 
-    def take_steps(block: range) -> Tensor:
+        optimizers = [stepper.optimizer for stepper in self.steppers]
+        self.moments = [tensor for optimizer in optimizers for tensor in optimizer.state()]
+        self.weights = [stack.weight for optimizer in optimizers for stack in optimizer.stacks]
+        self.means = [weight.clone() for weight in self.weights]
+
+        self.step = self.blocks = 0
+        self.state: dict[str, Any] = {"step": 0, "best": None, "stale": 0, "idle": 0, "record": []}
+
+        if saved := checkpoint.get(stage):
+            self.state.update(saved)
+            self.modules.load_state_dict(saved["weights"])
+            _copy(saved["moments"], self.moments)
+        else:
+            self._review()
+
+    @property
+    def record(self) -> list[Tensor]:
+        r"""The best validation losses so far, at the start and after each block."""
+
+        return self.state["record"][: self.blocks + 1]
+
+    @property
+    def is_done(self) -> bool:
+        waited = max(self.state["stale"], self.state["idle"] // 2)
+        has_stalled = self.step == self.state["step"] and waited >= (
+            self.options.patience or math.inf
+        )
+
+        return has_stalled or self.step == self.options.steps
+
+    def advance(self) -> int:
+        r"""Takes a block of steps, unless the checkpoint has it. Returns the steps so far.
+
+        Raises:
+            FloatingPointError: If a loss is NaN or infinite.
+        """
+
+        block = range(self.step, min(self.step + self.options.validate_every, self.options.steps))
+        self.step, self.blocks = block.stop, self.blocks + 1
+
+        if block.stop <= self.state["step"]:
+            return self.step
+
+        with reseeded(derive_seed(self.seed, "steps", block.start), self.device):
+            total = self._take(block)
+
+        if not total.isfinite():
+            raise FloatingPointError(
+                f"Training diverged: the loss was NaN or infinite by step {block.stop}. "
+                "A lower learning_rate may help."
+            )
+
+        self._review()
+        self.state.update(step=block.stop, weights=self._snapshot(), moments=self.moments)
+        self.checkpoint.update(self.stage, self.state)
+
+        return self.step
+
+    def finish(self) -> None:
+        r"""Leaves the modules with the chosen weights."""
+
+        for stepper in self.steppers:
+            stepper.optimizer.release()
+
+        self.modules.eval()
+
+        if self.validate is not None:
+            overfitted = self.state["stale"] > 0 or self.step < self.options.steps
+            self.modules.load_state_dict(self.state["best" if overfitted else "last"][1])
+
+    def _take(self, block: range) -> Tensor:
         losses: list[Tensor] = []
-        schedules = [stepper.steps(block, device) for stepper in steppers]
+        schedules = [stepper.steps(block, self.device) for stepper in self.steppers]
+        self.modules.train()
 
         for count, step in enumerate(zip(*schedules, strict=True), 1):
             losses += step
 
-            for mean, weight in zip(means, weights, strict=True):
+            for mean, weight in zip(self.means, self.weights, strict=True):
                 mean.lerp_(weight, 1 / count)
 
         return torch.stack(losses).sum()
 
-    def review() -> None:
-        if validate is None:
+    def _review(self) -> None:
+        if self.validate is None:
             return
 
-        modules.eval()
+        state, seed = self.state, derive_seed(self.seed, "validation")
+        self.modules.eval()
 
-        with reseeded(derive_seed(seed, "validation"), device), _swapped(weights, means):
-            losses = validate().cpu().nan_to_num(math.inf)
-            state["last"] = losses, copy.deepcopy(modules.state_dict())
+        with reseeded(seed, self.device), _swapped(self.weights, self.means):
+            losses = self.validate().cpu().nan_to_num(math.inf)
+            state["last"] = losses, self._snapshot()
 
         if state["best"] is None or losses.mean() < state["best"][0].mean():
             state["best"] = state["last"]
 
-        level = is_level(losses - state["best"][0], options.tolerance)
+        level = _is_level(losses - state["best"][0], self.options.tolerance)
         state["stale"] = 0 if level else state["stale"] + 1
         state["idle"] = 0 if state["best"] is state["last"] else state["idle"] + 1
+        state["record"] = [*state["record"], state["best"][0]]
 
-    def has_stalled() -> bool:
-        return max(state["stale"], state["idle"] // 2) >= (options.patience or math.inf)
-
-    state: dict[str, Any] = {"step": 0, "last": None, "best": None, "stale": 0, "idle": 0}
-
-    if stage in checkpoint.stages:
-        state.update(checkpoint.stages[stage])
-        modules.load_state_dict(state["weights"])
-        _copy(state["moments"], moments)
-    else:
-        review()
-
-    with tqdm(
-        None, stage, options.steps, False, initial=state["step"], disable=not progress
-    ) as bar:
-        while state["step"] < options.steps and not has_stalled():
-            block = range(state["step"], min(state["step"] + options.validate_every, options.steps))
-            modules.train()
-
-            with reseeded(derive_seed(seed, "steps", block.start), device):
-                total = take_steps(block)
-
-            if not total.isfinite():
-                raise FloatingPointError(
-                    f"Training diverged: the loss was NaN or infinite by step {block.stop}. "
-                    "A lower learning_rate may help."
-                )
-
-            review()
-            state.update(
-                step=block.stop, weights=copy.deepcopy(modules.state_dict()), moments=moments
-            )
-            checkpoint.update(stage, state)
-            bar.update(len(block))
-
-    for optimizer in optimizers:
-        optimizer.release()
-
-    modules.eval()
-
-    if validate is None:
-        return Outcome(torch.empty(0), False)
-
-    overfitted = state["stale"] > 0 or state["step"] < options.steps
-    losses, kept = state["best" if overfitted else "last"]
-    modules.load_state_dict(kept)
-
-    best_step = state["step"] - state["idle"] * options.validate_every
-
-    return Outcome(losses, overfitted, best_step / options.steps)
+    def _snapshot(self) -> dict[str, Tensor]:
+        return {name: tensor.clone() for name, tensor in self.modules.state_dict().items()}
 
 
 class _Stepper:
@@ -221,13 +225,15 @@ class _Stepper:
     def __init__(
         self,
         objective: Objective,
-        optimizer: SOAP,
         options: TrainingOptions,
         rows: int,
         seed: int,
         static: bool,
     ) -> None:
-        self.objective, self.optimizer, self.options = objective, optimizer, options
+        parameters, rotate = objective.module.parameters(), options.optimizer == "soap"
+
+        self.objective, self.options = objective, options
+        self.optimizer = SOAP(parameters, options.betas, options.weight_decay, rotate)
         self.batch = _batches(rows, options.batch_size, seed)
         self.replay = Replay() if static else None
 
@@ -276,7 +282,7 @@ def _copy(sources: Sequence[Tensor], targets: Sequence[Tensor]) -> None:
         target.copy_(source)
 
 
-def is_level(excess: Tensor, tolerance: float) -> bool:
+def _is_level(excess: Tensor, tolerance: float) -> bool:
     r"""Tells whether a mean excess is within its noise, which one wild part cannot inflate."""
 
     error = 1.48 * (excess - excess.median()).abs().median() / len(excess) ** 0.5

@@ -1,4 +1,4 @@
-r"""The options of CGMMD: the tuned defaults, and the paper's."""
+r"""The options of the paper's algorithm and of its variants."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ from pydantic import Field
 from torch import nn
 
 from cgmmd.losses.kernels import KernelName
-from cgmmd.mixture_sampler import MixtureOptions
 from cgmmd.options import Absent, Count, Fraction, NonNegative, Positive
+from cgmmd.training.loop import TrainingOptions
 
-__all__ = ["CGMMDOptions", "PaperOptions"]
+__all__ = ["Bandwidths", "GeneratorChoice", "GraphName", "KernelNames", "PaperOptions"]
 
 Bandwidth = Positive | Literal["sqrt_p", "median"]
 Bandwidths = Bandwidth | Annotated[tuple[Bandwidth, ...], Field(min_length=1)]
@@ -22,20 +22,23 @@ GraphName = Literal["self", "batch", "global", "discrete", "groups"]
 
 
 @dataclass(frozen=True)
-class CGMMDOptions(MixtureOptions):
-    r"""The options of :class:`cgmmd.CGMMD`, besides those of the mixture and the training loop.
+class PaperOptions(TrainingOptions):
+    r"""The defaults of `cgmmd_paper` are those of Section 5 and Appendix C. The paper leaves open
+    `k`, `width`, `noise_features`, `steps` and `l1`, and whether the data are standardised.
 
     Arguments:
         generator: `"mixture"`, or the paper's `"mlp"` or `"residual"`; for images, `"patches"` or
             the paper's `"convolutional"`; or a module with `forward(noise, x)`.
+        width: The width of the hidden layers.
+        depth: Their number, or that of the residual blocks.
+        components: The number of the mixture's components (C.2.2).
         curved: Whether the mixture's components can bend. Straight ones are Gaussians.
         noise_features: The number of noise values in a draw. The default is :math:`p + 2`.
         noise: `"gaussian"`, or `"uniform"` with the same variance.
         fixed_noise: Whether each training row keeps the noise that it drew before training.
         draws: The draws for each row and component. On edges, more than 1 derandomises (D.1).
         graph: What is compared: the draws at one condition (`"self"`), neighbours within a
-            `"batch"`, neighbours in the `"global"` data, or equal conditions (`"discrete"`). With
-            `"groups"`, the images drawn at a row are compared with many targets of its condition.
+            `"batch"`, neighbours in the `"global"` data, or equal conditions (`"discrete"`).
         k: The number of neighbours.
         search: Whether the global graph comes from an `"exact"` or an `"approximate"` search.
         embedding: A function of a tensor x, in the user's units, in whose values neighbours are
@@ -44,33 +47,37 @@ class CGMMDOptions(MixtureOptions):
         bandwidth: A number, `"sqrt_p"` or `"median"`, or several for a sum.
         kernel_weights: The weights of a sum.
         fourier_features: The number of random features of the kernel `"fourier"`.
-        local_units: Whether the kernel sees differences in units of the mixture's own spread.
-            Unless it is set, only the kernel `"log"` does.
-        marginals: The weight of the kernel on single targets, if there are over two components.
-            Unless it is set, it is 0 for up to two targets, and for kernels other than `"log"`.
-            This and `local_units` need the mixture on self-pairs.
         l1: The weight of the mean absolute difference between a draw and its target.
     """
 
-    generator: GeneratorChoice = "mixture"
-    curved: bool = True
+    generator: GeneratorChoice = "mlp"
+    width: Count = 64
+    depth: Count = 2
+    components: Count = 16
+    curved: bool = False
     noise_features: Count | None = None
     noise: Literal["gaussian", "uniform"] = "gaussian"
-    fixed_noise: bool = False
-    draws: Count = 2
-    graph: GraphName = "self"
+    fixed_noise: bool = True
+    draws: Count = 1
+    graph: GraphName = "batch"
     k: Count = 5
     search: Literal["exact", "approximate"] = "exact"
     embedding: Callable[[Any], Any] | Literal["resnet18"] | None = None
-    kernel: KernelNames = "log"
-    bandwidth: Bandwidths = 0.3
+    kernel: KernelNames = "gaussian"
+    bandwidth: Bandwidths = "sqrt_p"
     kernel_weights: Positive | Annotated[tuple[Positive, ...], Field(min_length=1)] = 1.0
     fourier_features: Count = 256
-    local_units: bool = True
-    marginals: NonNegative = 2.0
     l1: NonNegative = 0.0
 
-    weight_decay: NonNegative = 0.2
+    steps: Count = 5000
+    batch_size: Count = 200
+    optimizer: Literal["soap", "adamw"] = "adamw"
+    learning_rate: Positive = 1e-3
+    schedule: Literal["decay", "constant"] = "constant"
+    betas: tuple[Fraction, Fraction] = (0.9, 0.999)
+    weight_decay: NonNegative = 0.01
+    validation: Fraction = 0.0
+    patience: Count | None = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,11 +90,13 @@ class CGMMDOptions(MixtureOptions):
             raise ValueError(f"graph={self.graph!r} compares rows: batch_size must be over 1.")
         if self.graph in ("self", "groups") and self.embedding is not None:
             raise ValueError("An embedding serves to find neighbours: set graph='global' too.")
-        if self.graph in ("self", "discrete", "groups") and self.k != CGMMDOptions.k:
+        if self.graph in ("self", "discrete", "groups") and self.k != PaperOptions.k:
             raise ValueError("k counts neighbours: set graph='batch' or graph='global' too.")
         if self.search == "approximate" and self.graph != "global":
             raise ValueError("search='approximate' builds one large graph: set graph='global' too.")
-        if self.generator == "mixture" and (self.noise != "gaussian" or self.noise_features):
+        if self.generator in ("auto", "mixture") and (
+            self.noise != "gaussian" or self.noise_features
+        ):
             raise ValueError("The mixture makes its own noise: set generator='mlp' too.")
         if self.generator in ("patches", "convolutional") and self.noise_features:
             raise ValueError(
@@ -98,7 +107,7 @@ class CGMMDOptions(MixtureOptions):
 
     @property
     def sums_components(self) -> bool:
-        r"""Whether the loss is :func:`cgmmd.losses.local.mixture_loss`."""
+        r"""Whether the loss is :func:`cgmmd.losses.components.mixture_loss`."""
 
         return self.generator == "mixture" and self.graph == "self" and not self.fixed_noise
 
@@ -116,33 +125,3 @@ class CGMMDOptions(MixtureOptions):
         )
 
         return list(zip(*columns, strict=True))
-
-
-@dataclass(frozen=True)
-class PaperOptions(CGMMDOptions):
-    r"""Algorithm 1 with the settings of Section 5 and Appendix C.
-
-    The paper leaves open `k`, `width`, `noise_features`, `steps` and `l1`, and whether the data
-    are standardised.
-    """
-
-    generator: GeneratorChoice = "mlp"
-    width: Count = 64
-    depth: Count = 2
-    fixed_noise: bool = True
-    draws: Count = 1
-    graph: GraphName = "batch"
-    kernel: KernelNames = "gaussian"
-    bandwidth: Bandwidths = "sqrt_p"
-    curved: bool = False
-    local_units: bool = False
-    marginals: NonNegative = 0.0
-
-    steps: Count = 5000
-    batch_size: Count = 200
-    optimizer: Literal["soap", "adamw"] = "adamw"
-    learning_rate: Positive = 1e-3
-    schedule: Literal["decay", "constant"] = "constant"
-    betas: tuple[Fraction, Fraction] = (0.9, 0.999)
-    weight_decay: NonNegative = 0.01
-    validation: Fraction = 0.0

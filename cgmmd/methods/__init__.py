@@ -1,0 +1,1 @@
+r"""One recipe a file, and the ensemble, which wraps any of them."""

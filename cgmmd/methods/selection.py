@@ -1,0 +1,216 @@
+r"""Held-out rows choose among four generators. `cgmmd` and `mdn` each add their loss to this."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from itertools import combinations
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor
+
+from cgmmd.data.images import Rows, sample_of
+from cgmmd.networks.blend import Blend
+from cgmmd.networks.chain import ChainGenerator
+from cgmmd.networks.mixture import MixtureGenerator
+from cgmmd.networks.trunk import DensityGenerator, TrunkGenerator
+from cgmmd.neural import USUAL_ROWS, VALIDATION_PARTS, NeuralSampler
+from cgmmd.options import Count, NonNegative, Positive
+from cgmmd.training.loop import Objective, Training, TrainingOptions
+from cgmmd.training.pruning import prune
+from cgmmd.training.race import race
+
+__all__ = ["Candidate", "Selection", "SelectionOptions"]
+
+Candidate = Literal["linear", "smooth", "mixture", "chain"]
+
+COSTS = {"linear": 0, "smooth": 1, "mixture": 2, "chain": 3}  # of a draw, in order
+TIE = 0.002  # the loss for each target that a step in cost must gain
+MOST_CHAINED = 32
+SMOOTH_DECAY = 2.0  # times the usual weight decay, at 10,000 rows
+VALIDATION_BATCH = 512
+
+
+@dataclass(frozen=True)
+class SelectionOptions(TrainingOptions):
+    r"""
+    Arguments:
+        generator: `"linear"`, `"smooth"`, `"mixture"` or `"chain"`. With `"auto"`, held-out rows
+            choose one of them, or two.
+        components: The number of components in the mixture, and in each head of the chain. Unless
+            it is set, a head has 6, and the mixture has fewer for more targets.
+        width: The width of the hidden layers.
+        depth: The number of residual blocks, or of hidden layers.
+    """
+
+    generator: Literal["auto"] | Candidate = "auto"
+    components: Count | None = None
+    width: Count = 32
+    depth: Count = 3
+
+    steps: Count = 1500
+    learning_rate: Positive = 1.5e-2
+    weight_decay: NonNegative = 0.3
+    validate_every: Count = 50
+    tolerance: NonNegative = 1.0
+    patience: Count | None = 6
+
+
+class Selection(NeuralSampler):
+    r"""Trains the candidates in a race, and keeps the one or the pair with the least held-out loss.
+
+    - `linear` is the least-squares fit with Gaussian residuals, which needs no training.
+    - `smooth` is a small mixture with a strong weight decay, which varies little with x.
+    - `mixture` is a mixture of Gaussians over all targets.
+    - `chain` draws each target from a mixture of its own, given the earlier ones.
+
+    Attributes:
+        component_budget: The mixture's components times the targets, within limits.
+        kept: The names of the candidates that draws come from.
+    """
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {**NeuralSampler.presets, "smoke": {"steps": 10}}
+    component_budget: ClassVar[int]
+    is_static = respects_walls = True
+
+    options: SelectionOptions
+    network: DensityGenerator
+    kept: list[str]
+
+    @abstractmethod
+    def _losses(self, generators: Sequence[TrunkGenerator], x: Tensor, y: Tensor) -> Tensor:
+        r"""Returns the losses :math:`(B,)` of the equal mixture of some generators."""
+
+    def _vector_options(self) -> dict[str, Any]:
+        if self.preset == "smoke":
+            return {}
+
+        o, size = self._options_over({}), self.n_train / USUAL_ROWS
+
+        return {
+            "steps": round(o.steps * min(max(size**0.25, size**0.5), 10)),
+            "validate_every": round(o.validate_every * min(max(size**0.5, 0.3), 10)),
+            "weight_decay": o.weight_decay / max(size, 1),
+            "width": 8 * round(o.width / 8 * min(max(size**0.3, 1), 2)),
+        }
+
+    def _start_and_learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
+        candidates = self._started_candidates(self._names(held_out is not None), x, y)
+        trainings = [
+            self._training(name, generator, x, y, held_out)
+            for name, generator in candidates.items()
+            if name != "linear"
+        ]
+        race(trainings, progress=self.progress)
+
+        self.kept = list(candidates) if held_out is None else self._best(candidates, *held_out)
+        self.network = _joined([candidates[name] for name in self.kept]).eval()
+
+        if held_out is not None:
+            prune(self.network, *held_out)
+
+    def _names(self, can_choose: bool) -> list[str]:
+        o, can_chain = self.options, 1 < self.y_features <= MOST_CHAINED
+
+        if o.generator == "linear":
+            unused = {field.name for field in fields(o)} - {"generator", "validation"}
+            self._refuse_unused(unused, "generator='linear' is not trained")
+        if o.generator == "chain" and self.y_features > MOST_CHAINED:
+            raise ValueError(f"The chain takes at most {MOST_CHAINED} targets, once encoded.")
+
+        if o.generator != "auto":
+            return [o.generator]
+        if can_choose:
+            return ["linear", "smooth", "mixture", *["chain"] * can_chain]
+
+        return ["linear" if o.validation else "chain" if can_chain else "mixture"]
+
+    def _candidate(self, name: str) -> TrunkGenerator:
+        o, d, p, walls = self.options, self.x_features, self.y_features, self.support.walls_if_any
+
+        if name == "chain":
+            return ChainGenerator(d, p, o.width, o.depth, o.components or 6, walls)
+
+        usual = o.components or min(max(self.component_budget // p, 4), 16)
+        components = {"linear": 1, "smooth": min(usual, max(16 // p, 2), 6), "mixture": usual}[name]
+        width, depth = (1, 0) if name == "linear" else (o.width, o.depth)
+
+        # Among many targets, fast weights drop components before these have found their modes.
+        return MixtureGenerator(d, p, width, depth, components, walls, False, max(1 / p, 0.1))
+
+    def _started_candidates(self, names: list[str], x: Rows, y: Rows) -> dict[str, TrunkGenerator]:
+        candidates, pairs = {}, sample_of(x, y)
+
+        for name in names:
+            self.kept = [name]
+            candidates[name] = generator = self._new_network()
+
+            if name == names[0]:
+                (features := generator.features).start_from(*pairs)
+
+            generator.features.load_state_dict(features.state_dict())
+            generator.start_from(*pairs)
+
+        return candidates
+
+    def _training(
+        self,
+        name: str,
+        generator: TrunkGenerator,
+        x: Rows,
+        y: Rows,
+        held_out: tuple[Tensor, Tensor] | None,
+    ) -> Training:
+        options = self.options
+
+        if name == "smooth":
+            scarcity = max(USUAL_ROWS / self.n_train, 1) ** 0.5
+            options = replace(options, weight_decay=options.weight_decay * SMOOTH_DECAY * scarcity)
+
+        def loss(rows: Tensor) -> Tensor:
+            return self._losses([generator], *self._batch(x, y, rows)).mean()
+
+        validate = held_out and partial(self._held_out_losses, [generator], *held_out)
+        settings = options, validate, self.checkpoint, name, self.is_static
+
+        return Training([Objective(generator, loss)], len(x), *settings)
+
+    @torch.no_grad()
+    def _held_out_losses(self, generators: list[TrunkGenerator], x: Tensor, y: Tensor) -> Tensor:
+        batches = zip(x.split(VALIDATION_BATCH), y.split(VALIDATION_BATCH), strict=True)
+        losses = torch.cat([self._losses(generators, *batch) for batch in batches])
+
+        return torch.stack([p.mean() for p in losses.tensor_split(min(len(x), VALIDATION_PARTS))])
+
+    def _best(self, candidates: dict[str, TrunkGenerator], x: Tensor, y: Tensor) -> list[str]:
+        def charged(names: Sequence[str]) -> float:
+            loss = self._held_out_losses([candidates[name].eval() for name in names], x, y).mean()
+            cost = sum(COSTS[name] for name in names) + len(names)
+
+            return float(loss.nan_to_num(torch.inf)) + TIE * self.y_features * cost
+
+        losses: dict[tuple[str, ...], float] = {(name,): charged([name]) for name in candidates}
+        (best,) = min(losses, key=losses.__getitem__)
+        losses |= {pair: charged(pair) for pair in combinations(candidates, 2) if best in pair}
+
+        return list(min(losses, key=losses.__getitem__))
+
+    def _build(self) -> DensityGenerator:
+        return _joined([self._candidate(name) for name in self.kept])
+
+    def _loss(self, x: Tensor, y: Tensor) -> Tensor:
+        return self._losses(getattr(self.network, "generators", [self.network]), x, y).mean()
+
+    def _draw(self, x: Tensor, n: int) -> Tensor:
+        return self.network.draw(x, n)
+
+    def _structure(self) -> list[str]:
+        return self.kept
+
+    def _restore(self, structure: list[str]) -> None:
+        self.kept = structure
+
+
+def _joined(generators: Sequence[TrunkGenerator]) -> DensityGenerator:
+    return generators[0] if len(generators) == 1 else Blend(generators)

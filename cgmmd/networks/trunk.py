@@ -1,0 +1,131 @@
+r"""What the mixture and the chain share: one pass over x, which all draws at that x reuse."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from cgmmd.networks.conditionals import Conditionals
+from cgmmd.networks.features import Features
+from cgmmd.networks.generators import Generator
+from cgmmd.networks.layers import ClosedForm, ResidualMLP
+from cgmmd.randomness import normal
+
+__all__ = ["DensityGenerator", "TrunkGenerator", "picked"]
+
+CHUNK_DRAWS, CHUNK_VALUES = 2**15, {"cpu": 2**21, "cuda": 2**26}
+PRUNED = 20.0  # what a pruned component's logit loses, so that every density stays positive
+
+
+class DensityGenerator(Generator):
+    r"""A generator that keeps within the walls, and whose last noise value picks a component."""
+
+    def log_prob(self, x: Tensor, y: Tensor) -> Tensor:
+        r"""Returns the log-densities :math:`(B,)` of pairs :math:`(B, d)` and :math:`(B, p)`."""
+
+        raise NotImplementedError
+
+    def chunk(self, n: int, rows: int) -> int:
+        r"""Returns how many draws to make at once, `n` at each of at most `rows` conditions."""
+
+        raise NotImplementedError
+
+    def draw(self, x: Tensor, n: int) -> Tensor:
+        return self(self._noise(x, n), x)
+
+    def _noise(self, x: Tensor, n: int) -> Tensor:
+        return normal(self.noise_features, n, len(x), device=x.device).permute(2, 1, 0)
+
+
+class TrunkGenerator(DensityGenerator, ClosedForm):
+    r"""Maps x to the parameters of a distribution, as offsets from the least-squares fit.
+
+    Arguments:
+        x_features: The number :math:`d` of conditions.
+        y_features: The number :math:`p` of targets.
+        sizes: The sizes of the groups of outputs.
+        width: The width of the encoder.
+        depth: Its number of residual blocks.
+        walls: The lower and upper walls with shape :math:`(2, p)`, if there are any.
+
+    Attributes:
+        least_logit: Outside training, a component is pruned if its log-weight relative to the
+            heaviest is below this.
+    """
+
+    walls: Tensor | None
+    start_factor: Tensor
+    least_logit: Tensor
+
+    def __init__(
+        self,
+        x_features: int,
+        y_features: int,
+        sizes: tuple[int, ...],
+        width: int,
+        depth: int,
+        walls: Tensor | None,
+    ) -> None:
+        super().__init__()
+
+        self.sizes, self.features = sizes, Features(x_features, y_features)
+        self.encoder = ResidualMLP(self.features.size, sum(sizes), width, depth, gated=True)
+
+        # Where only the weights shift with x, the guess moves, and the modes must not follow it.
+        self.gain = nn.Parameter(torch.zeros(y_features))
+
+        self.register_buffer("walls", walls, persistent=False)
+        self.register_buffer("start_factor", torch.eye(y_features))
+        self.register_buffer("least_logit", torch.tensor(-math.inf))
+
+    def conditionals(self, x: Tensor, y: Tensor) -> Conditionals:
+        r"""Returns the distribution of each target of :math:`(B, p)`, given the earlier ones."""
+
+        raise NotImplementedError
+
+    def chunk(self, n: int, rows: int) -> int:
+        # Further draws at a condition need little memory, and share one pass of the encoder.
+        values = CHUNK_VALUES[self.gain.device.type]
+        rows = min(rows, 1 + values // sum(self.sizes))
+
+        return min(n * rows, max(CHUNK_DRAWS, rows), 1 + values // self._values_per_draw)
+
+    @property
+    def _values_per_draw(self) -> int:
+        return 4 * len(self.gain)
+
+    def start_from(self, x: Tensor, y: Tensor) -> None:
+        self.start_factor.copy_(
+            self.features.start.scale[:, None] * self.features.start.correlation
+        )
+
+    def _outputs(self, x: Tensor) -> tuple[Tensor, ...]:
+        r"""Returns the least-squares guess and each group of outputs, with rows last."""
+
+        (features, guess), last = self.features(x), self.encoder.last
+        outputs = torch.addmm(last.bias[:, None], last.weight, self.encoder.hidden(features).T)
+
+        return guess.T, *outputs.split_with_sizes(self.sizes)
+
+    def _center(self, guess: Tensor, shift: Tensor) -> Tensor:
+        return torch.addmm(guess.addcmul(guess, self.gain[:, None]), self.start_factor, shift)
+
+    def _pruned(self, logits: Tensor) -> Tensor:
+        r"""Takes logits with shape :math:`(*, K, B)`."""
+
+        if self.training:
+            return logits
+
+        is_light = logits < logits.amax(dim=-2, keepdim=True) + self.least_logit
+
+        return logits.add(is_light, alpha=-PRUNED)
+
+
+def picked(logits: Tensor, level: Tensor) -> Tensor:
+    r"""Returns the component that each uniform level :math:`(*)` picks by logits :math:`(K, *)`."""
+
+    # A product with a triangle is several times faster than cumsum along the first axis.
+    triangle = torch.ones(len(logits) - 1, len(logits), device=logits.device).tril()
+    ends = (triangle @ logits.softmax(dim=0).flatten(1)).view(len(triangle), *logits.shape[1:])
+
+    return (level - ends.clamp_(max=1 - 1e-6)).ceil_().sum(dim=0).long()
