@@ -29,7 +29,7 @@ class SingleMDN(Selection):
 
     def _image_options(self) -> dict[str, Any]:
         options = {"generator": "mixture", "components": 4, "batch_size": 64, "patience": 10}
-        options |= {"learning_rate": 5e-3, "weight_decay": 0.15, "validate_every": 100}
+        options |= {"learning_rate": 5e-3, "clip": None, "validate_every": 100}
 
         return options | ({"steps": 2000, "tolerance": 1.5} if self.preset == "cpu" else {})
 

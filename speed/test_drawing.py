@@ -44,7 +44,7 @@ def test_a_posterior(timed, device, method):
 @pytest.mark.parametrize("method", PEERS)
 @pytest.mark.parametrize("conditions", [1, 100, 100_000])
 @pytest.mark.parametrize("task", ["two_moons", "bernoulli_glm"])
-@pytest.mark.parametrize("rows", [10_000, 1000])  # on few rows, cgmmd and mdn are committees
+@pytest.mark.parametrize("rows", [10_000, 1000])  # on few rows, cgmmd and mdn are ensembles
 def test_many(timed, device, rows, task, conditions, method):
     sampler, x = fitted(method, task, device, rows)
     x, n = x.repeat(100, 1)[:conditions], 100_000 // conditions

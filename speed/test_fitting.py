@@ -21,6 +21,7 @@ def pairs(size, device, rows=2000):
 def test_loss(timed, device, size, method):
     x, y = pairs(size, device, 256)
     sampler = cgmmd.make(method, device=device, steps=1, validation=0).fit(x, y)
+    sampler = getattr(sampler, "members", [sampler])[0]
     loss, rows = sampler._objective(x, y).loss, torch.arange(256, device=device)
     sampler.network.train()
     timed(f"loss and gradient, {size}", lambda: loss(rows).backward(), 20)

@@ -7,7 +7,7 @@ from torch import nn
 
 import cgmmd
 
-SHORT = {"steps": 300, "components": 6, "depth": 2, "members": 1}
+SHORT = {"steps": 300, "members": 1}
 
 
 class OwnGenerator(nn.Module):
@@ -27,6 +27,7 @@ def parabola(n=1500, discrete=False):
 
 VARIANTS = {
     "defaults": {},
+    "chain": {"generator": "chain"},
     "gaussian, sqrt_p": {"kernel": "gaussian", "bandwidth": "sqrt_p"},
     "laplace, median": {"kernel": "laplace", "bandwidth": "median"},
     "rational quadratic": {"kernel": "rational_quadratic", "bandwidth": 0.5},
@@ -41,7 +42,7 @@ VARIANTS = {
     "fixed uniform noise": {"fixed_noise": True, "noise": "uniform", "generator": "mlp"},
     "mlp": {"generator": "mlp", "bandwidth": 0.3},
     "residual": {"generator": "residual", "bandwidth": 0.3},
-    "plain mixture": {"components": 3, "curved": False, "local_units": False},
+    "plain mixture": {"components": 3, "curved": False},
     "own generator": {"generator": OwnGenerator(), "kernel": "distance", "learning_rate": 0.02},
     "adamw": {"optimizer": "adamw", "generator": "residual"},
 }
@@ -49,7 +50,8 @@ VARIANTS = {
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_each_variant_learns(variant):
-    sampler = cgmmd.CGMMD(**SHORT | VARIANTS[variant]).fit(
+    options = SHORT | ({} if "generator" in VARIANTS[variant] else {"components": 6})
+    sampler = cgmmd.CGMMD(**options | VARIANTS[variant]).fit(
         *parabola(discrete=variant == "discrete")
     )
     spread, mean = torch.std_mean(sampler.sample(torch.tensor([-1.0, 0, 1]), 4000), dim=(1, 2))
@@ -59,11 +61,11 @@ def test_each_variant_learns(variant):
 
 
 @pytest.mark.slow
-def test_the_committee_learns_it_at_its_own_budget():
+def test_the_ensemble_learns_it_at_its_own_budget():
     sampler = cgmmd.CGMMD().fit(*parabola())
     spread, mean = torch.std_mean(sampler.sample(torch.tensor([-1.0, 0, 1]), 4000), dim=(1, 2))
 
-    assert sampler.options.members == 8
+    assert sampler.options.members == 3
     assert mean.tolist() == pytest.approx([2, 0, 2], abs=0.25)
     assert spread.tolist() == pytest.approx([0.5] * 3, abs=0.15)
 
@@ -82,7 +84,7 @@ def test_neighbours_come_from_the_embedding():
     x, y = parabola()
     x = torch.cat((100 * x, torch.randn(len(x), 30)), dim=1)
     sampler = cgmmd.CGMMD(steps=1, graph="global", embedding=lambda x: x[:, :1]).fit(x, y)
-    edges = sampler._graph(sampler.encoding.x.encode(x))(torch.arange(len(x)))
+    edges = sampler.members[0]._graph(sampler.encoding.x.encode(x))(torch.arange(len(x)))
 
     assert (x[edges.rows[edges.source], 0] - x[edges.rows[edges.target], 0]).abs().max() < 5
 
@@ -125,7 +127,7 @@ def test_the_mixture_learns_its_weights_by_mmd():
 @pytest.mark.parametrize(
     "options",
     [{"steps": 600, "members": 1}, pytest.param({}, marks=pytest.mark.slow)],
-    ids=["one network", "committee"],
+    ids=["one network", "ensemble"],
 )
 def test_a_rare_mode_keeps_its_share(bulk, rare, share, bounds, options):
     x, noise = 4 * torch.rand(4000) - 2, torch.randn(4000)

@@ -17,6 +17,7 @@ SLOW = pytest.mark.slow
 SHORTER = {
     **{gan: {"steps": 500} for gan in ("gcds", "wgan", "wgr")},
     "snpe_sequential": {"rounds": 2, "max_epochs": 25, "learning_rate": 2e-3},
+    "ensemble": {"members": 2},
     "diffusion": {"steps": 1500},
     "distilled_diffusion": {"steps": 1500, "halving_steps": 300, "teacher_steps": 32},
 }

@@ -19,6 +19,7 @@ TRAINED = ["cgmmd", "cgmmd_paper", "mdn", "maf", "diffusion", "distilled_diffusi
 TRAINED += ["gcds", "wgan", "wgr"]
 CASES = [(method, kind, {}) for method in TRAINED for kind in ("vectors", "images")]
 CASES += [("cgmmd", "vectors", {"graph": "global"}), ("cgmmd", "labels", {})]
+CASES += [("cgmmd", "vectors", {"generator": "chain", "members": 2})]
 cases = pytest.mark.parametrize(("method", "kind", "options"), CASES)
 
 

@@ -227,7 +227,7 @@ def test_the_committed_gate_catches_a_flipped_sign_in_ecmmd(monkeypatch, term):
         terms = cgmmd.losses.discrepancy.edge_terms(kernel, y, z, source, target)
         return -terms if term == "all" else terms - 2 * kernel(z[source], z[target])
 
-    monkeypatch.setattr("cgmmd.method.edge_terms", flipped)
+    monkeypatch.setattr("cgmmd.methods.paper.edge_terms", flipped)
 
     assert failures("cgmmd_paper", [20, 21], like="cgmmd_paper")
 

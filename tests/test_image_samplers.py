@@ -175,8 +175,9 @@ def test_training_holds_the_callers_uint8_and_no_copy():
     seen, y = [], pictures(30, 1, 8, 8)
 
     class Watching(cgmmd.CGMMD):
-        def _learn(self, x, y, held_out):
+        def _train(self, x, y):
             seen.append(y.stored)
+            super()._train(x, y)
 
     smoked = Watching(preset="smoke").fit(None, y)
 
@@ -198,14 +199,14 @@ def test_chosen_options_win_over_those_for_images_and_a_refit_forgets_them():
 
     y = torch.randn(30, 2)
     assert sampler.fit(None, y).options == smoke("cgmmd", None, y, width=16).options
-    assert sampler.options.generator == "mixture"
+    assert sampler.options.generator == "auto"
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "laplace", "rational_quadratic"])
 def test_a_bounded_kernel_is_wide_enough_to_learn_from(kernel):
     sampler = smoke("cgmmd", None, pictures(30, 1, 16, 16), kernel=kernel)
 
-    assert sampler._kernel(*torch.randn(2, 256)) > 0.1
+    assert sampler.members[0]._kernel(*torch.randn(2, 256)) > 0.1
 
 
 def test_channels_last_is_an_error():

@@ -17,11 +17,7 @@ both = pytest.mark.parametrize("method", ["cgmmd", "mdn"])
 @both
 @pytest.mark.parametrize("rows", [500, 10_000])
 @pytest.mark.parametrize("name", LAWS)
-def test_it_removes_most_of_what_tells_the_marginal_law_apart(name, rows, method, request):
-    if (name, rows) == ("Irrelevant", 10_000):
-        reason = "A known miss: two columns that matter only together, among 46 that do not."
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
-
+def test_it_removes_most_of_what_tells_the_marginal_law_apart(name, rows, method):
     law = LAWS[name]()
     (x, y), conditions = law.pairs(rows), law.pairs(8, split="held out")[0]
     exact = law.conditional(conditions, 10_000)

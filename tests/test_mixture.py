@@ -10,12 +10,11 @@ from hypothesis import strategies as st
 from scipy import stats
 from torch import nn
 
-import cgmmd
+from cgmmd.losses.components import mixture_loss
 from cgmmd.losses.discrepancy import kernel_score
 from cgmmd.losses.kernels import logarithmic
-from cgmmd.losses.local import mixture_loss
 from cgmmd.networks.components import Components, mixed, unmixed
-from cgmmd.networks.features import Features, depends, fit_warps
+from cgmmd.networks.features import Features, depends, fit_warps, interacts
 from cgmmd.networks.mixture import MixtureGenerator
 
 WALLS = torch.tensor([[-1.0, -0.5], [1.0, 2.0]])
@@ -75,22 +74,10 @@ def test_the_sum_over_components_is_the_loss_of_random_draws(walls, draws):
     mixture = random_mixture(2, walls, curved=True)
     x, y = torch.ones(150_000, 1), torch.rand(150_000, 2)
     z = mixture.draw(x, 6)
-    singles = [kernel_score(KERNEL, y[:, i, None], z[..., i, None]) for i in range(2)]
-    naive = kernel_score(KERNEL, y, z) + sum(singles) + 0.5 * (z - y[:, None]).abs().mean()
-    loss = mixture_loss(mixture, x, y, KERNEL, draws, "standard", marginals=2, l1=0.5)
+    naive = kernel_score(KERNEL, y, z) + 0.5 * (z - y[:, None]).abs().mean()
+    loss = mixture_loss(mixture, x, y, KERNEL, draws, l1=0.5)
 
     assert float(loss) == pytest.approx(float(naive), abs=0.015)
-
-
-def test_in_local_units_the_gradient_vanishes_at_the_true_law_and_not_beside_it():
-    mixture, x = random_mixture(2, WALLS, curved=True), torch.ones(60_000, 1)
-    y = mixture.draw(x, 1)[:, 0].detach()
-
-    def gradient(y):
-        loss = mixture_loss(mixture, x, y, KERNEL, 2, marginals=2)
-        return torch.autograd.grad(loss, mixture.encoder.last.bias)[0].norm()
-
-    assert gradient(y) < gradient(0.8 * y) / 10
 
 
 def test_the_written_out_gradient_of_the_log_kernel():
@@ -125,14 +112,12 @@ def test_columns_that_matter_only_together_stay_in_the_guess():
     assert (features(x)[1] - y).std() < 0.1
 
 
-@pytest.mark.parametrize("method", ["cgmmd", "mdn"])
-def test_a_linear_law_gets_two_components_unless_more_were_asked_for(method, tmp_path):
-    x = torch.randn(2000, 6)
-    y = x + torch.randn(2000, 6)
-    cgmmd.make(method).fit(x, y).save(tmp_path / "model")
+def test_columns_that_matter_only_by_their_product_are_found():
+    x = torch.randn(3000, 40)
+    x[:, 1] += x[:, 0]
+    y = (x[:, 7] * x[:, 22]).sign()[:, None] + torch.randn(3000, 1)
 
-    assert cgmmd.load(tmp_path / "model").options.components == 2
-    assert cgmmd.make(method, components=8).fit(x, y).options.components == 8
+    assert interacts(x, y).nonzero().flatten().tolist() == [7, 22]
 
 
 def test_a_very_long_and_thin_component_keeps_its_density_in_float32():

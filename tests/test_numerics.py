@@ -86,6 +86,28 @@ def test_without_rotation_the_optimiser_is_torchs_adamw():
     assert torch.allclose(ours(x), theirs(x), atol=1e-4)
 
 
+def test_a_stack_of_matrices_trains_like_separate_ones():
+    start, rows = torch.randn(2, 3, 4).double(), torch.randn(2, 4, 9).double()
+    stacked, separate = [nn.Parameter(start.clone())], [nn.Parameter(w.clone()) for w in start]
+
+    for weights in (stacked, separate):
+        optimizer = SOAP(weights, (0.9, 0.99), 0.1)
+
+        for count in range(1, 6):
+            (torch.stack(weights).view(2, 3, 4) @ rows).sin().sum().backward()
+            optimizer.update(optimizer.factors(count, 0.1), None, count == 4)
+
+    assert torch.allclose(stacked[0], torch.stack(separate), atol=1e-6)
+
+
+def test_least_squares_knows_its_error_with_more_columns_than_rows():
+    x = torch.randn(1100, 300)
+    y = x @ torch.randn(300, 4) / 10 + torch.randn(1100, 4)
+    (start := LeastSquares(300, 4)).start_from(x[:100], y[:100])
+
+    assert start.scale == pytest.approx((start(x[100:]) - y[100:]).std(dim=0), rel=0.25)
+
+
 def test_rotation_solves_an_ill_conditioned_problem_far_sooner():
     x = torch.randn(256, 12) * torch.logspace(0, -2.5, 12) @ torch.linalg.qr(torch.randn(12, 12)).Q
     y, start = x @ torch.randn(12, 12), nn.Linear(12, 12, bias=False)

@@ -167,7 +167,7 @@ def test_force_fits_again_to_the_same_scores(store, fits):
 
 
 def test_a_forced_run_that_was_stopped_resumes(store, monkeypatch):
-    options = {"validate_every": 5, "members": 1, "patience": None}
+    options = {"generator": "chain", "steps": 20, "validate_every": 5, "patience": None}
     cell, blocks = replace(HELIX, method="mdn", method_options=options), []
     update = checkpoint.Checkpoint.update
 

@@ -144,6 +144,8 @@ BLOCKS = {"steps": 40, "validate_every": 10}
     ("name", "options", "writes"),
     [
         ("cgmmd", BLOCKS, 1),
+        ("cgmmd", {**BLOCKS, "members": 2}, 14),
+        ("ensemble", {"method": "snpe", "members": 2, "options": {"max_epochs": 4}}, 6),
         ("cgmmd", {**BLOCKS, "validation": 0}, 3),
         ("cgmmd_paper", BLOCKS, 2),
         ("wgan", BLOCKS, 2),

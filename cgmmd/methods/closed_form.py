@@ -22,7 +22,7 @@ class ClosedFormCGMMD(Selection):
     Its MMD under the kernel :math:`-\log |a - b|` has a closed form, so training draws no noise.
     """
 
-    component_budget = 32
+    component_budget = 24
     has_own_generator = True
 
     def _losses(self, generators: Sequence[TrunkGenerator], x: Tensor, y: Tensor) -> Tensor:

@@ -17,8 +17,8 @@ from cgmmd.networks.mixture import MixtureGenerator
 from cgmmd.networks.trunk import DensityGenerator, TrunkGenerator
 from cgmmd.neural import USUAL_ROWS, VALIDATION_PARTS, NeuralSampler
 from cgmmd.options import Count, NonNegative, Positive
+from cgmmd.training.calibration import prune, widen
 from cgmmd.training.loop import Objective, Training, TrainingOptions
-from cgmmd.training.pruning import prune
 from cgmmd.training.race import race
 
 __all__ = ["Candidate", "Selection", "SelectionOptions"]
@@ -28,7 +28,7 @@ Candidate = Literal["linear", "smooth", "mixture", "chain"]
 COSTS = {"linear": 0, "smooth": 1, "mixture": 2, "chain": 3}  # of a draw, in order
 TIE = 0.002  # the loss for each target that a step in cost must gain
 MOST_CHAINED = 32
-SMOOTH_DECAY = 2.0  # times the usual weight decay, at 10,000 rows
+DECAYS = {"smooth": 4.0, "mixture": 1.0, "chain": 3.0}  # times the option weight_decay
 VALIDATION_BATCH = 512
 
 
@@ -51,10 +51,11 @@ class SelectionOptions(TrainingOptions):
 
     steps: Count = 1500
     learning_rate: Positive = 1.5e-2
-    weight_decay: NonNegative = 0.3
+    weight_decay: NonNegative = 0.15
+    clip: Positive | None = 3.0
     validate_every: Count = 50
     tolerance: NonNegative = 1.0
-    patience: Count | None = 6
+    patience: Count | None = 5
 
 
 class Selection(NeuralSampler):
@@ -83,17 +84,10 @@ class Selection(NeuralSampler):
         r"""Returns the losses :math:`(B,)` of the equal mixture of some generators."""
 
     def _vector_options(self) -> dict[str, Any]:
-        if self.preset == "smoke":
-            return {}
+        growth = min(max(self.n_train / USUAL_ROWS, 1) ** 0.3, 2)
+        width = 8 * round(self._options_over({}).width * growth / 8)
 
-        o, size = self._options_over({}), self.n_train / USUAL_ROWS
-
-        return {
-            "steps": round(o.steps * min(max(size**0.25, size**0.5), 10)),
-            "validate_every": round(o.validate_every * min(max(size**0.5, 0.3), 10)),
-            "weight_decay": o.weight_decay / max(size, 1),
-            "width": 8 * round(o.width / 8 * min(max(size**0.3, 1), 2)),
-        }
+        return super()._vector_options() | ({"width": width} if self.preset == "cpu" else {})
 
     def _start_and_learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
         candidates = self._started_candidates(self._names(held_out is not None), x, y)
@@ -105,9 +99,11 @@ class Selection(NeuralSampler):
         race(trainings, progress=self.progress)
 
         self.kept = list(candidates) if held_out is None else self._best(candidates, *held_out)
-        self.network = _joined([candidates[name] for name in self.kept]).eval()
+        self.network = _joined(kept := [candidates[name] for name in self.kept]).eval()
 
         if held_out is not None:
+            losses = partial(self._held_out_losses, kept, *held_out)
+            widen(self.network, lambda: float(losses().mean()), len(held_out[0]))
             prune(self.network, *held_out)
 
     def _names(self, can_choose: bool) -> list[str]:
@@ -162,11 +158,9 @@ class Selection(NeuralSampler):
         y: Rows,
         held_out: tuple[Tensor, Tensor] | None,
     ) -> Training:
-        options = self.options
-
-        if name == "smooth":
-            scarcity = max(USUAL_ROWS / self.n_train, 1) ** 0.5
-            options = replace(options, weight_decay=options.weight_decay * SMOOTH_DECAY * scarcity)
+        scarcity = max(USUAL_ROWS / self.n_train, 1) ** 0.5 if name == "smooth" else 1
+        decay = self.options.weight_decay * DECAYS[name] * scarcity
+        options = replace(self.options, weight_decay=decay)
 
         def loss(rows: Tensor) -> Tensor:
             return self._losses([generator], *self._batch(x, y, rows)).mean()

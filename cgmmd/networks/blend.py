@@ -11,6 +11,8 @@ from cgmmd.networks.trunk import DensityGenerator, picked
 
 __all__ = ["Blend", "InterleavedBlend", "routed"]
 
+FEW_DRAWS = 200
+
 
 class Blend(DensityGenerator):
     r"""The mixture of generators with equal weights.
@@ -33,7 +35,7 @@ class Blend(DensityGenerator):
         return draws.take_along_dim(choices[None, ..., None], dim=0)[0]
 
     def draw(self, x: Tensor, n: int) -> Tensor:
-        if x.is_cuda:  # where waiting for a shape costs more than idle arithmetic
+        if x.is_cuda or len(x) * n <= FEW_DRAWS:  # idle arithmetic then costs less than routing
             return super().draw(x, n)
 
         choices, noise = self._choose(self._noise(x, n), x)

@@ -51,6 +51,7 @@ class ChainGenerator(TrunkGenerator):
         zeroed(self.encoder, sum(self.sizes[:3]))
 
         self.noise_features, self.components = 2 * p, components
+        self.has_walls = [] if walls is None else walls.isfinite().any(dim=0).tolist()
 
         inputs = 2 * torch.arange(p).clamp(min=1)[:, None, None]
         self.first = nn.Parameter(
@@ -83,8 +84,8 @@ class ChainGenerator(TrunkGenerator):
         first = self.first * self.earlier.repeat_interleave(2, dim=1).mT
         h = torch.addmm(context.flatten(0, 1), first.flatten(0, 1), seen).view(context.shape)
 
-        logits, offset, log_width = self._heads(h, slice(None))
-        mean, scale = _component(center[:, None], scale[:, None], offset, log_width)
+        logits, own = self._head(h, *self._layers())
+        mean, scale = self._component(center[:, None], scale[:, None], *own.chunk(2, dim=1))
 
         if self.walls is None:
             return Conditionals(logits.log_softmax(dim=1), mean, scale)
@@ -98,38 +99,37 @@ class ChainGenerator(TrunkGenerator):
 
     def forward(self, noise: Tensor, x: Tensor) -> Tensor:
         center, scale, slopes, context = self._trunk(x)
-        noise, picks = noise.permute(2, 1, 0).chunk(2)
-        picks, n = torch.special.ndtr(picks), noise.shape[1]
+        noise, levels = noise.permute(2, 1, 0).chunk(2)
+        (_, n, rows), levels = noise.shape, torch.special.ndtr(levels)
 
         centers, draws, seen = center[:, None], [], []
+        heads = zip(context[:, :, None], scale, noise, levels, *self._layers(), strict=True)
 
-        for j, h in enumerate(context[:, :, None]):
+        for j, (h, unit, eta, level, *layers) in enumerate(heads):
             if j:  # the first head sees only x, and so runs once for each condition
-                h = (self.first[j, :, : 2 * j] @ torch.cat(seen).flatten(1)).view(-1, n, len(x)) + h
+                h = torch.mm(self.first[j, :, : 2 * j], torch.cat(seen)).view(-1, n, rows).add_(h)
 
-            outputs = self._heads(h.flatten(1)[None], slice(j, j + 1))
-            logits, *own = (part.view(self.components, -1, len(x)) for part in outputs)
-            chosen = picked(logits, picks[j])[None]
+            logits, own = self._head(h.flatten(1), *layers)
+            chosen = picked(logits.view(self.components, -1, rows), level).expand(2, 1, n, rows)
+            own = own.view(2, self.components, -1, rows).expand(-1, -1, n, -1).gather(1, chosen)
+            mean, deviation = self._component(middle := centers[0], unit, *own.view(2, n, rows))
 
-            own = [part.expand(-1, n, -1).gather(0, chosen)[0] for part in own]
-            mean, deviation = _component(centers[0], scale[j], *own)
-
-            if self.walls is None:
-                y = torch.addcmul(mean, deviation, noise[j])
+            if self.walls is None or not self.has_walls[j]:
+                y = torch.addcmul(mean, deviation, eta)
             else:
-                y = TruncatedNormal.between(mean, deviation, self.walls[:, j]).transport(noise[j])
+                y = TruncatedNormal.between(mean, deviation, self.walls[:, j]).transport(eta)
 
             draws.append(y)
 
             if len(centers) > 1:
-                seen.append(asinh(torch.stack((y, (y - centers[0]) / scale[j]))))
+                seen.append(asinh(torch.stack((y, (y - middle) / unit)).view(2, -1)))
                 centers = torch.addcmul(centers[1:], slopes[j + 1 :, j, None], y - center[j])
 
         return torch.stack(draws).permute(2, 1, 0)
 
     @property
     def _values_per_draw(self) -> int:
-        return 16 * UNITS
+        return 12 * UNITS
 
     def _trunk(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         r"""Returns :math:`\mu`, :math:`\sigma`, :math:`a` and the contexts, with rows last."""
@@ -143,24 +143,32 @@ class ChainGenerator(TrunkGenerator):
 
         return self._center(guess, shift), scale, slopes, context.view(p, -1, len(x))
 
-    def _heads(self, h: Tensor, heads: slice) -> tuple[Tensor, Tensor, Tensor]:
-        r"""Maps first layers :math:`(heads, 2 U, N)` to logits, offsets and log-widths."""
+    def _layers(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        p = len(self.first)
 
-        def layer(bias: Tensor, weight: Tensor, h: Tensor) -> Tensor:
-            return torch.baddbmm(bias.view(len(weight), -1, 1)[heads], weight[heads], h)
+        return (
+            self.second,
+            self.second_bias.view(p, -1, 1),
+            self.last,
+            self.last_bias.view(p, -1, 1),
+        )
 
-        gate, value = h.chunk(2, dim=1)
-        h = F.silu(gate) * value
-        gate, value = layer(self.second_bias, self.second, h).chunk(2, dim=1)
-        h = torch.addcmul(h, F.silu(gate), value)
-        logits, offset, log_width = layer(self.last_bias, self.last, h).chunk(3, dim=1)
+    def _head(
+        self, h: Tensor, second: Tensor, second_bias: Tensor, last: Tensor, last_bias: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        r"""Maps first layers :math:`(*, 2 U, N)` to logits, and to offsets above log-widths."""
 
-        return self._pruned(logits), offset, log_width
+        gate, value = h.chunk(2, dim=-2)
+        h = F.silu(gate).mul_(value)
+        gate, value = (second @ h).add_(second_bias).chunk(2, dim=-2)
+        outputs = (last @ torch.addcmul(h, F.silu(gate), value)).add_(last_bias)
+        logits, own = outputs.tensor_split([self.components], dim=-2)
 
+        return self._pruned(logits), own
 
-def _component(
-    center: Tensor, scale: Tensor, offset: Tensor, log_width: Tensor
-) -> tuple[Tensor, Tensor]:
-    mean = torch.addcmul(center, scale, F.hardtanh(offset, -FARTHEST, FARTHEST))
+    def _component(
+        self, center: Tensor, scale: Tensor, offset: Tensor, log_width: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        mean = torch.addcmul(center, scale, F.hardtanh(offset, -FARTHEST, FARTHEST))
 
-    return mean, scale * F.hardtanh(log_width, -7, 7).exp()
+        return mean, scale * (F.hardtanh(log_width, -7, 7) + self.log_widening).exp()

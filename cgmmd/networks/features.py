@@ -90,20 +90,25 @@ class Features(ClosedForm):
         if not relevant.all() and x.shape[1] ** 2 * y.shape[1] <= MOST_PRODUCTS:
             relevant |= interacts(x, residuals)
 
-        relevant = relevant.repeat(1 + self.is_warped)
-
         if relevant.all() or not relevant.any():
             return
 
-        idle_gate = (0.5 / (~relevant).sum()).sqrt().clamp(max=0.3)
-        self.gates.copy_(torch.where(relevant, 1, idle_gate))
-
-        fewer = LeastSquares(*self.start.weight.shape).to(y.device)
-        fewer.start_from(columns * relevant, y)
-        fewer.weight.mul_(relevant[:, None])
+        # Among many columns, a weak one stands out only once the strong ones are accounted for.
+        relevant |= depends(x, y - self._fit_to(relevant, columns, y)(columns))
+        fewer, idle_gate = self._fit_to(relevant, columns, y), (0.5 / (~relevant).sum()).sqrt()
+        self.gates.copy_(
+            torch.where(relevant, 1, idle_gate.clamp(max=0.3)).repeat(1 + self.is_warped)
+        )
 
         if fewer.scale.log().sum() <= self.start.scale.log().sum():
             self.start.load_state_dict(fewer.state_dict())
+
+    def _fit_to(self, relevant: Tensor, columns: Tensor, y: Tensor) -> LeastSquares:
+        used, fit = relevant.repeat(1 + self.is_warped), LeastSquares(*self.start.weight.shape)
+        fit.to(y.device).start_from(columns * used, y)
+        fit.weight.mul_(used[:, None])
+
+        return fit
 
     def columns(self, x: Tensor) -> Tensor:
         if not self.is_warped:

@@ -161,7 +161,9 @@ class MixtureGenerator(TrunkGenerator):
     ) -> Components:
         offset, log_width, *shape = own.split(len(guess))
         center = self._center(guess, shift)[:, None] + mixed(self.start_factor, offset)
-        scale = self.start_scale * soft_exp(log_scale[:, None], SHARED_RANGE)
+        scale = (
+            self.start_scale * self.log_widening.exp() * soft_exp(log_scale[:, None], SHARED_RANGE)
+        )
 
         if p := len(self.pace):
             slopes = torch.addcmul(self.start_slopes[..., None], slopes.view(p, p, -1), self.pace)

@@ -13,7 +13,9 @@ from cgmmd.randomness import normal
 
 __all__ = ["DensityGenerator", "TrunkGenerator", "picked"]
 
-CHUNK_DRAWS, CHUNK_VALUES = 2**15, {"cpu": 2**21, "cuda": 2**26}
+# No powers of two: with rows last, such strides fall on the same lines of the cache.
+CHUNK_ROWS, CHUNK_DRAWS = {"cpu": 3000, "cuda": 130_000}, 30_000
+CHUNK_VALUES = {"cpu": 2_000_000, "cuda": 60_000_000}
 PRUNED = 20.0  # what a pruned component's logit loses, so that every density stays positive
 
 
@@ -51,11 +53,13 @@ class TrunkGenerator(DensityGenerator, ClosedForm):
     Attributes:
         least_logit: Outside training, a component is pruned if its log-weight relative to the
             heaviest is below this.
+        log_widening: The logarithm of a factor on the width of every component.
     """
 
     walls: Tensor | None
     start_factor: Tensor
     least_logit: Tensor
+    log_widening: Tensor
 
     def __init__(
         self,
@@ -77,6 +81,7 @@ class TrunkGenerator(DensityGenerator, ClosedForm):
         self.register_buffer("walls", walls, persistent=False)
         self.register_buffer("start_factor", torch.eye(y_features))
         self.register_buffer("least_logit", torch.tensor(-math.inf))
+        self.register_buffer("log_widening", torch.tensor(0.0))
 
     def conditionals(self, x: Tensor, y: Tensor) -> Conditionals:
         r"""Returns the distribution of each target of :math:`(B, p)`, given the earlier ones."""
@@ -85,8 +90,8 @@ class TrunkGenerator(DensityGenerator, ClosedForm):
 
     def chunk(self, n: int, rows: int) -> int:
         # Further draws at a condition need little memory, and share one pass of the encoder.
-        values = CHUNK_VALUES[self.gain.device.type]
-        rows = min(rows, 1 + values // sum(self.sizes))
+        values = CHUNK_VALUES[kind := self.gain.device.type]
+        rows = min(rows, CHUNK_ROWS[kind], 1 + values // sum(self.sizes))
 
         return min(n * rows, max(CHUNK_DRAWS, rows), 1 + values // self._values_per_draw)
 
@@ -116,9 +121,9 @@ class TrunkGenerator(DensityGenerator, ClosedForm):
         if self.training:
             return logits
 
-        is_light = logits < logits.amax(dim=-2, keepdim=True) + self.least_logit
+        margin = logits - (logits.amax(dim=-2, keepdim=True) + self.least_logit)
 
-        return logits.add(is_light, alpha=-PRUNED)
+        return logits.add(margin.sign_().clamp_(max=0), alpha=PRUNED)
 
 
 def picked(logits: Tensor, level: Tensor) -> Tensor:

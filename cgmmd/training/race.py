@@ -8,6 +8,8 @@ from cgmmd.training.loop import Training
 
 __all__ = ["race"]
 
+GRACE = 0.06  # the share of its steps before which no training is out
+
 
 def race(trainings: Sequence[Training], title: str = "training", progress: bool = False) -> None:
     r"""Runs trainings block by block, until each is done or out of the race.
@@ -38,4 +40,6 @@ def _may_win(training: Training, leader: Training) -> bool:
     now, halfway = training.record[-1], training.record[(len(training.record) - 1) // 2]
     hoped = now - (halfway - now).mean()
 
-    return training is leader or bool(hoped.mean() < leader.record[-1].mean())
+    is_early = training.step < GRACE * training.options.steps
+
+    return is_early or training is leader or bool(hoped.mean() < leader.record[-1].mean())
