@@ -3,7 +3,7 @@ r"""The mixture density network."""
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -46,6 +46,7 @@ class MDN(Ensemble):
         | Mixture Density Networks (Bishop, 1994)
     """
 
+    presets: ClassVar[dict[str, dict[str, Any]]] = Selection.presets
     has_own_generator = True
 
     options: MDNOptions

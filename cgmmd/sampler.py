@@ -216,8 +216,12 @@ class Sampler(ABC):
             with in_float32(self.device), torch.enable_grad():
                 self._configure(Encoding.fit(pairs, bounds, kinds, self.target_units))
 
-                fit = type(self).__name__, self.seed, self._plain_options(), pairs.x, pairs.y
-                key = digest(fit, pack(self.encoding)) if checkpoint else ""
+                fit = type(self).__name__, self.seed, self.preset, sorted(self._chosen)
+                key = (
+                    digest(fit, self._plain_options(), pairs.x, pairs.y, pack(self.encoding))
+                    if checkpoint
+                    else ""
+                )
                 self.checkpoint = Checkpoint(checkpoint, key)
 
                 with self._seeded_generators(derive_seed(self.seed, "fit")):
@@ -414,8 +418,13 @@ class Sampler(ABC):
 
         return Drawing(type(self).__name__, self._draw, self.encoding, self.respects_walls, replay)
 
+    def _changed_options(self) -> set[str]:
+        r"""Returns the names of the options that were given, and differ from their defaults."""
+
+        return {n for n, v in self._chosen.items() if v != getattr(type(self.options), n, None)}
+
     def _refuse_unused(self, names: Iterable[str], reason: str) -> None:
-        if unused := sorted(self._chosen.keys() & set(names)):
+        if unused := sorted(self._changed_options() & set(names)):
             raise ValueError(f"{' and '.join(unused)} would have no effect: {reason}.")
 
     def _seeded_generators(self, seed: int) -> AbstractContextManager[None]:

@@ -16,6 +16,11 @@ from benchmarks.store import Store
 STORED = Path(__file__).parent / "data" / "0.1.0"
 CASES = runpy.run_path(str(STORED / "cases.py"))["CASES"]
 DRAWS = json.loads((STORED / "draws.json").read_text())
+LAST_OF_MANY = {
+    "cgmmd": [0.64572, 0.08154],
+    "committee-on-a-table": [0.45999, -0.18059],
+    "amounts": [37.82752, 45.73919],
+}  # as 0.1.0 drew them
 
 
 @pytest.mark.parametrize("saved_again", [False, True])
@@ -33,6 +38,16 @@ def test_a_released_model_gives_its_draws(name, saved_again, tmp_path):
 
         assert draws.dtype == DRAWS[name]["dtype"]
         assert draws == pytest.approx(np.array(DRAWS[name][str(seed)]), rel=1e-4, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", LAST_OF_MANY)
+def test_a_released_mixture_gives_its_draws_past_one_chunk(name):
+    sampler, query = cgmmd.load(STORED / "models" / f"{name}.safetensors"), CASES[name].query
+    rows = np.arange(5000) % len(query)
+    query = query.iloc[rows] if hasattr(query, "iloc") else query[rows]
+    last = [sampler.sample(q, n, 0)[-1:, -1].flat[0] for q, n in ((query, 1), (query[:40], 1000))]
+
+    assert last == pytest.approx(LAST_OF_MANY[name], abs=1e-3)
 
 
 def test_released_records_are_reported(tmp_path):

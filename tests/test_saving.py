@@ -171,6 +171,8 @@ def test_a_stopped_fit_resumes_to_the_same_draws(tmp_path, monkeypatch, name, op
         cgmmd.make(name, **options).fit(X, Y, checkpoint=path)
     with pytest.raises(ValueError, match="not a checkpoint of this fit"):
         cgmmd.make(name, **options).fit(X, Y + 1e-3 * X, checkpoint=path)
+    with pytest.raises(ValueError, match="not a checkpoint of this fit"):
+        cgmmd.make(name, preset="smoke", **options).fit(X, Y, checkpoint=path)
 
     resumed = cgmmd.make(name, **options).fit(X, Y, checkpoint=path)
     in_two_parts = len(updates)

@@ -115,3 +115,12 @@ def test_intervals_hold_with_more_columns_than_rows(method, rows):
 
     assert 0.85 <= ((low < y[rows:]) & (y[rows:] < high)).float().mean() <= 0.96
     assert (draws.mean(dim=1) - y[rows:]).square().mean() < 0.5
+
+
+def test_options_at_their_listed_defaults_keep_the_closed_form():
+    x = torch.randn(50, 2)
+    first = cgmmd.CGMMD(steps=2, members=1, l1=0, embedding=None).fit(x, x.sin())
+    again = cgmmd.CGMMD(**first.options.as_dict()).fit(x, x.sin())
+
+    assert first.members[0].kept == again.members[0].kept
+    assert torch.equal(first.sample(x, seed=0), again.sample(x, seed=0))

@@ -1,19 +1,23 @@
 r"""The conditional generator based on the maximum mean discrepancy (CGMMD)."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 from cgmmd.methods.closed_form import ClosedFormCGMMD
 from cgmmd.methods.ensemble import Ensemble, EnsembleOptions
-from cgmmd.methods.paper_options import GeneratorChoice
+from cgmmd.methods.paper_options import Bandwidths, GeneratorChoice
 from cgmmd.methods.sampled import SampledCGMMD, SampledOptions
 from cgmmd.methods.selection import Candidate, SelectionOptions
+from cgmmd.options import Count, Options
 from cgmmd.sampler import Sampler
 
 __all__ = ["CGMMD", "CGMMDOptions"]
 
+CANDIDATES = "auto", *get_args(Candidate)
 RECIPES: dict[str, type[Sampler]] = {cls.__name__: cls for cls in (ClosedFormCGMMD, SampledCGMMD)}
-CLOSED_FORM_OPTIONS = {field.name for field in fields(SelectionOptions)}
+SAMPLED_OPTIONS = {f.name for f in fields(SampledOptions)} - {
+    f.name for f in fields(SelectionOptions)
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,16 @@ class CGMMDOptions(EnsembleOptions, SelectionOptions, SampledOptions):  # type: 
     """
 
     generator: Literal["auto"] | Candidate | GeneratorChoice = "auto"  # type: ignore[assignment]
+    curved: bool | None = None  # type: ignore[assignment]
+    draws: Count | None = None  # type: ignore[assignment]
+    bandwidth: Bandwidths | None = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        Options.__post_init__(self)
+
+        given = {n: v for n, v in self.as_dict().items() if n in SAMPLED_OPTIONS and v is not None}
+        generator: Any = "mixture" if self.generator in CANDIDATES else self.generator
+        SampledOptions(generator=generator, batch_size=self.batch_size, **given)
 
 
 class CGMMD(Ensemble):
@@ -41,25 +55,31 @@ class CGMMD(Ensemble):
         torch.Size([4, 100, 2])
     """
 
+    presets: ClassVar[dict[str, dict[str, Any]]] = ClosedFormCGMMD.presets
     has_own_generator = True
 
     options: CGMMDOptions
 
+    @property
+    def _has_closed_form(self) -> bool:
+        if (generator := self.options.generator) in ("auto", "mixture"):
+            return self.image_shape is None and not self._changed_options() & SAMPLED_OPTIONS
+
+        return generator in CANDIDATES
+
+    def _vector_options(self) -> dict[str, Any]:
+        return super()._vector_options() if self._has_closed_form else {}
+
     def _method(self, name: str | None = None) -> type[Sampler]:
-        if name is not None:
-            return RECIPES[name]
-
-        generator, chosen = self.options.generator, self._member_options().keys()
-
-        if generator in ("linear", "smooth", "chain"):
-            self._refuse_unused(chosen - CLOSED_FORM_OPTIONS, f"the loss of {generator!r} is fixed")
-            return ClosedFormCGMMD
-
-        suits = generator in ("auto", *get_args(Candidate)) and self.image_shape is None
-
-        return ClosedFormCGMMD if suits and chosen <= CLOSED_FORM_OPTIONS else SampledCGMMD
+        return RECIPES[name] if name else ClosedFormCGMMD if self._has_closed_form else SampledCGMMD
 
     def _member_options(self) -> dict[str, Any]:
-        left_open = ("generator", "auto"), ("components", None)
+        options = super()._member_options()
 
-        return dict(item for item in super()._member_options().items() if item not in left_open)
+        if self._has_closed_form:
+            self._refuse_unused(SAMPLED_OPTIONS, f"{self.options.generator!r} has one loss")
+            return {name: v for name, v in options.items() if name not in SAMPLED_OPTIONS}
+
+        left_open = {"generator", "components", "curved", "draws", "bandwidth"}
+
+        return {n: v for n, v in options.items() if n not in left_open - self._changed_options()}

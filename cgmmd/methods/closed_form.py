@@ -49,7 +49,7 @@ def conditional_mmd(
     if len(each) > 1:  # the earlier targets tell which generator a draw is from
         log_probs = torch.stack([c.log_prob(y) for c in each]).clamp(min=-1e3)
         shares = (log_probs.cumsum(dim=1) - log_probs).log_softmax(dim=0)[:, :, None]
-        parts = [(w + share, *rest) for (w, *rest), share in zip(parts, shares, strict=True)]
+        parts = [(w + share, m, s) for (w, m, s), share in zip(parts, shares, strict=True)]
 
     log_weight, mean, scale = (
         torch.cat([part.transpose(0, 1) for part in group]).flatten(1)

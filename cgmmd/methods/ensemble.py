@@ -204,7 +204,7 @@ class Ensemble(Sampler):
 
     @property
     def network_calls(self) -> float:  # type: ignore[override]
-        return fmean(member.network_calls for member in self.members)
+        return fmean([member.network_calls for member in self.members] or [1])
 
     @property
     def _runs_others_code(self) -> bool:

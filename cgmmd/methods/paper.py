@@ -158,6 +158,12 @@ class PaperCGMMD(NeuralSampler):
 
         return self._discrepancy(self._noise(len(x), draws), x, y, None)
 
+    def _chunk(self, n: int) -> int:
+        if isinstance(self.network, MixtureGenerator):
+            return self.network.chunk(n, self._chunk_size)
+
+        return self._chunk_size
+
     def _draw(self, x: Tensor, n: int) -> Tensor:
         if self.options.noise == "gaussian":
             return self.network.draw(x, n)

@@ -94,9 +94,7 @@ class PaperOptions(TrainingOptions):
             raise ValueError("k counts neighbours: set graph='batch' or graph='global' too.")
         if self.search == "approximate" and self.graph != "global":
             raise ValueError("search='approximate' builds one large graph: set graph='global' too.")
-        if self.generator in ("auto", "mixture") and (
-            self.noise != "gaussian" or self.noise_features
-        ):
+        if self.generator == "mixture" and (self.noise != "gaussian" or self.noise_features):
             raise ValueError("The mixture makes its own noise: set generator='mlp' too.")
         if self.generator in ("patches", "convolutional") and self.noise_features:
             raise ValueError(

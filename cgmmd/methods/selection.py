@@ -27,6 +27,7 @@ Candidate = Literal["linear", "smooth", "mixture", "chain"]
 
 COSTS = {"linear": 0, "smooth": 1, "mixture": 2, "chain": 3}  # of a draw, in order
 TIE = 0.002  # the loss for each target that a step in cost must gain
+OPTIMISM = 1.5  # what a summed loss gains by luck, as the weights were chosen on the same rows
 MOST_CHAINED = 32
 DECAYS = {"smooth": 4.0, "mixture": 1.0, "chain": 3.0}  # times the option weight_decay
 VALIDATION_BATCH = 512
@@ -129,7 +130,9 @@ class Selection(NeuralSampler):
             return ChainGenerator(d, p, o.width, o.depth, o.components or 6, walls)
 
         usual = o.components or min(max(self.component_budget // p, 4), 16)
-        components = {"linear": 1, "smooth": min(usual, max(16 // p, 2), 6), "mixture": usual}[name]
+        few = o.components if o.generator == "smooth" else None
+        few = few or min(usual, max(16 // p, 2), 6)
+        components = {"linear": 1, "smooth": few, "mixture": usual}[name]
         width, depth = (1, 0) if name == "linear" else (o.width, o.depth)
 
         # Among many targets, fast weights drop components before these have found their modes.
@@ -181,6 +184,7 @@ class Selection(NeuralSampler):
         def charged(names: Sequence[str]) -> float:
             loss = self._held_out_losses([candidates[name].eval() for name in names], x, y).mean()
             cost = sum(COSTS[name] for name in names) + len(names)
+            loss = loss + OPTIMISM / len(x) * ([*names] != ["linear"])
 
             return float(loss.nan_to_num(torch.inf)) + TIE * self.y_features * cost
 

@@ -55,7 +55,9 @@ class Blend(DensityGenerator):
         return each.logsumexp(dim=0) - math.log(len(each))
 
     def chunk(self, n: int, rows: int) -> int:
-        return len(self.generators) * min(generator.chunk(n, rows) for generator in self.generators)
+        least = min(generator.chunk(n, rows) for generator in self.generators)
+
+        return least if next(self.parameters()).is_cuda else least * len(self.generators)
 
     def _choose(self, noise: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
         level = torch.special.ndtr(noise[..., -1]).clamp(max=1 - 1e-7) * len(self.generators)
@@ -69,6 +71,9 @@ class InterleavedBlend(Blend):
 
     The distribution is that of :class:`Blend`, but a given noise makes another draw.
     """
+
+    def chunk(self, n: int, rows: int) -> int:
+        return self.generators[0].chunk(n, rows, len(self.generators))
 
     def _choose(self, noise: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
         logits = torch.stack([generator.mixture(x)[0] for generator in self.generators], dim=1)

@@ -16,6 +16,9 @@ UNITS = 16  # in each layer of a head
 SPREAD = 0.8  # of the first centres, in deviations of the residuals
 SLOPE_PACE, SCALE_RANGE, FARTHEST = 0.5, 5.0, 100.0
 
+# The conditions and the draws of a chunk. Strides of a power of two would share lines of the cache.
+CHUNKS = {"cpu": (3000, 10_400), "cuda": (60_000, 300_000)}
+
 
 class ChainGenerator(TrunkGenerator):
     r"""Draws :math:`y_j = \mu_j + \sum_{i < j} a_{ji} (y_i - \mu_i) + \sigma_j u_j` for each
@@ -102,7 +105,7 @@ class ChainGenerator(TrunkGenerator):
         noise, levels = noise.permute(2, 1, 0).chunk(2)
         (_, n, rows), levels = noise.shape, torch.special.ndtr(levels)
 
-        centers, draws, seen = center[:, None], [], []
+        centers, draws, seen = center[:, None], list[Tensor](), list[Tensor]()
         heads = zip(context[:, :, None], scale, noise, levels, *self._layers(), strict=True)
 
         for j, (h, unit, eta, level, *layers) in enumerate(heads):
@@ -127,9 +130,10 @@ class ChainGenerator(TrunkGenerator):
 
         return torch.stack(draws).permute(2, 1, 0)
 
-    @property
-    def _values_per_draw(self) -> int:
-        return 12 * UNITS
+    def chunk(self, n: int, rows: int) -> int:
+        most_rows, most_draws = CHUNKS[self.gain.device.type]
+
+        return min(n * min(rows, most_rows), most_draws)
 
     def _trunk(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         r"""Returns :math:`\mu`, :math:`\sigma`, :math:`a` and the contexts, with rows last."""

@@ -20,6 +20,7 @@ SPREAD = 0.5  # of the first centres, in deviations of the residuals
 SLOPE_PACE = 0.5
 SHARED_RANGE = 3.0  # of the log-scale: a component on an atom must not shrink the others with it
 LEAST_FAR = 3
+CHUNK_DRAWS, CHUNK_VALUES = 2**15, {"cpu": 2**21, "cuda": 2**26}
 PROBED_ROWS, FAR = 20_000, 1.5  # in deviations beyond the usual length of a whitened residual
 
 
@@ -111,6 +112,15 @@ class MixtureGenerator(TrunkGenerator):
 
     def forward(self, noise: Tensor, x: Tensor) -> Tensor:
         return self._chosen(noise, x)[0]
+
+    def chunk(self, n: int, rows: int, copies: int = 1) -> int:
+        r"""Further draws at a condition need little memory, unless several `copies` share them."""
+
+        p, values = len(self.gain), CHUNK_VALUES[self.gain.device.type]
+        rows = 1 + min(rows - 1, values // sum(self.sizes)) // copies
+        values //= 1 + (copies > 1) * (p // 4)
+
+        return min(n * rows, max(CHUNK_DRAWS, rows), 1 + values // (4 * p))
 
     def with_choices(self, noise: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
         z, logits, chosen = self._chosen(noise, x)

@@ -13,9 +13,6 @@ from cgmmd.randomness import normal
 
 __all__ = ["DensityGenerator", "TrunkGenerator", "picked"]
 
-# No powers of two: with rows last, such strides fall on the same lines of the cache.
-CHUNK_ROWS, CHUNK_DRAWS = {"cpu": 3000, "cuda": 130_000}, 30_000
-CHUNK_VALUES = {"cpu": 2_000_000, "cuda": 60_000_000}
 PRUNED = 20.0  # what a pruned component's logit loses, so that every density stays positive
 
 
@@ -87,17 +84,6 @@ class TrunkGenerator(DensityGenerator, ClosedForm):
         r"""Returns the distribution of each target of :math:`(B, p)`, given the earlier ones."""
 
         raise NotImplementedError
-
-    def chunk(self, n: int, rows: int) -> int:
-        # Further draws at a condition need little memory, and share one pass of the encoder.
-        values = CHUNK_VALUES[kind := self.gain.device.type]
-        rows = min(rows, CHUNK_ROWS[kind], 1 + values // sum(self.sizes))
-
-        return min(n * rows, max(CHUNK_DRAWS, rows), 1 + values // self._values_per_draw)
-
-    @property
-    def _values_per_draw(self) -> int:
-        return 4 * len(self.gain)
 
     def start_from(self, x: Tensor, y: Tensor) -> None:
         self.start_factor.copy_(
