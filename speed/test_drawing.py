@@ -9,33 +9,39 @@ import cgmmd
 from benchmarks.tasks.base import make_task
 from cgmmd.registry import sampler_class
 
-PEERS = ["cgmmd", "mdn", "npe_nsf", "engression"]
+PEERS = ["cgmmd", "cgmmd-chain", "npe_nsf", "engression"]  # mdn has the same generators
 AMORTISED = [name for name in cgmmd.available() if "observation" not in sampler_class(name).needs]
-FULL_SIZE = {"diffusion": {"sampling_steps": 50}}
+FULL_SIZE = {
+    "diffusion": {"sampling_steps": 50},
+    "ensemble": {"members": 5, "options": {"generator": "mixture"}},
+}
 ON_IMAGES = {"cgmmd": {}, "diffusion": {"sampling_steps": 8}, "distilled_diffusion": {}}
 
 
 @cache
 def fitted(method, task_name, device, rows=10_000):
-    task = make_task(task_name)
+    (method, _, generator), task = method.partition("-"), make_task(task_name)
+    sizes = FULL_SIZE.get(method, {})
+
+    if method in ("cgmmd", "mdn"):  # which would keep the linear generator after so few steps
+        sizes = {"generator": generator or "mixture", "members": 1 if rows == 10_000 else 3}
+
     x, y = task.pairs(rows)
     offered = {"observation": x[0], **{n: getattr(task, n, None) for n in ("prior", "simulator")}}
     offered["conditional"] = getattr(task, "conditional", None)
     needs = {need: offered[need] for need in sampler_class(method).needs}
-    sampler = cgmmd.make(
-        method, preset="smoke", device=device, **needs, **FULL_SIZE.get(method, {})
-    )
+    sampler = cgmmd.make(method, preset="smoke", device=device, **needs, **sizes)
 
     return sampler.fit(x, y, task.bounds), x.to(device)
 
 
-@pytest.mark.parametrize("method", AMORTISED)
+@pytest.mark.parametrize("method", [*AMORTISED, "cgmmd-chain"])
 def test_a_batch(timed, device, method):
     sampler, x = fitted(method, "gaussian_mixture", device)
     timed("1 draw at each of 128 conditions", lambda: sampler.sample(x[:128]), 10)
 
 
-@pytest.mark.parametrize("method", cgmmd.available())
+@pytest.mark.parametrize("method", [*cgmmd.available(), "cgmmd-chain"])
 def test_a_posterior(timed, device, method):
     sampler, x = fitted(method, "gaussian_mixture", device)
     timed("10,000 draws at 1 condition", lambda: sampler.sample(x[:1], 10_000), 3)
@@ -53,7 +59,7 @@ def test_many(timed, device, rows, task, conditions, method):
 
 
 @pytest.mark.parametrize("way", ["sample", "sample_numpy", "network"])
-@pytest.mark.parametrize("method", ["cgmmd", "mdn"])
+@pytest.mark.parametrize("method", ["cgmmd", "cgmmd-chain"])
 @pytest.mark.parametrize("task", ["two_moons", "bernoulli_glm"])
 def test_one(timed, device, task, method, way):
     sampler, x = fitted(method, task, device)

@@ -10,8 +10,8 @@ from benchmarks.metrics.c2st import c2st
 from benchmarks.metrics.strays import stray_share
 from benchmarks.tasks.base import make_task
 
-# C2ST may pass the mean of three seeds by 0.03. These problems chose no default.
-LIMITS = {200: 1.0, 201: 1.0, 202: 1.0, 203: 1.0}
+# About 0.03 above the C2ST of cgmmd with the seed 100. Release 0.1.0 has 0.81 and 0.77 on the last.
+LIMITS = {200: 0.545, 201: 0.735, 202: 0.63}
 
 
 def test_the_seed_fixes_a_problem_and_every_trait_varies():

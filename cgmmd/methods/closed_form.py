@@ -11,7 +11,7 @@ from cgmmd.networks.trunk import TrunkGenerator
 
 __all__ = ["ClosedFormCGMMD", "conditional_mmd"]
 
-TRAINING_GAUSSIANS, VALIDATION_GAUSSIANS = 4, 12  # that stand for a mixture between walls
+GAUSSIANS, LEAST_GAUSSIANS = 12, 4  # that stand for a target's mixture between walls
 
 
 class ClosedFormCGMMD(Selection):
@@ -26,9 +26,9 @@ class ClosedFormCGMMD(Selection):
     has_own_generator = True
 
     def _losses(self, generators: Sequence[TrunkGenerator], x: Tensor, y: Tensor) -> Tensor:
-        gaussians = TRAINING_GAUSSIANS if generators[0].training else VALIDATION_GAUSSIANS
+        shared = y.shape[1] if generators[0].training else 1  # so that a step stays cheap
 
-        return conditional_mmd(generators, x, y, gaussians)
+        return conditional_mmd(generators, x, y, max(GAUSSIANS // shared, LEAST_GAUSSIANS))
 
 
 def conditional_mmd(
