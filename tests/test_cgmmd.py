@@ -7,7 +7,7 @@ from torch import nn
 
 import cgmmd
 
-SHORT = {"steps": 300, "members": 1}
+SHORT = {"steps": 300, "depth": 2, "members": 1}
 
 
 class OwnGenerator(nn.Module):

@@ -198,7 +198,7 @@ def test_a_new_or_changed_metric_needs_no_training(store, fits, monkeypatch):
     monkeypatch.setattr(
         keys,
         "fingerprint",
-        lambda name: "new" if "mmd" in name[-4:] else fingerprint.fingerprint(name),
+        lambda name: "new" if name.endswith(".mmd") else fingerprint.fingerprint(name),
     )
 
     assert Runner(store, modules=["costs", "mmd"]).run(HELIX)[0]["scores"]["mmd"] == 7

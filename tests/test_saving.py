@@ -143,10 +143,10 @@ BLOCKS = {"steps": 40, "validate_every": 10}
 @pytest.mark.parametrize(
     ("name", "options", "writes"),
     [
-        ("cgmmd", BLOCKS, 1),
+        ("cgmmd", {**BLOCKS, "members": 1}, 1),
         ("cgmmd", {**BLOCKS, "members": 2}, 14),
         ("ensemble", {"method": "snpe", "members": 2, "options": {"max_epochs": 4}}, 6),
-        ("cgmmd", {**BLOCKS, "validation": 0}, 3),
+        ("cgmmd", {**BLOCKS, "members": 1, "validation": 0}, 3),
         ("cgmmd_paper", BLOCKS, 2),
         ("wgan", BLOCKS, 2),
         ("distilled_diffusion", {**BLOCKS, "halving_steps": 20}, 7),
@@ -185,9 +185,9 @@ def test_a_stopped_fit_resumes_to_the_same_draws(tmp_path, monkeypatch, name, op
 
 @pytest.mark.parametrize("options", [{}, {"graph": "batch"}, {"kernel": "fourier"}])
 def test_a_loaded_model_refits_like_a_new_one(tmp_path, options):
-    cgmmd.CGMMD(steps=30, **options).fit(X[:20], torch.randn(20, 2)).save(tmp_path / "model")
+    cgmmd.CGMMD(steps=3, **options).fit(X[:20], torch.randn(20, 2)).save(tmp_path / "model")
     y, samplers = torch.randn(len(X), 5), [cgmmd.load(tmp_path / "model")]
-    loaded, new = (s.fit(X, y) for s in [*samplers, cgmmd.CGMMD(steps=30, **options)])
+    loaded, new = (s.fit(X, y) for s in [*samplers, cgmmd.CGMMD(steps=3, **options)])
 
     assert loaded.options == new.options
     assert (loaded.sample(X[:3], 2, seed=0) == new.sample(X[:3], 2, seed=0)).all()

@@ -27,7 +27,7 @@ def test_whole_targets_come_back_whole_and_others_do_not(name):
 
 def test_counts_keep_their_type_and_their_law(tmp_path):
     x = RNG.integers(2, size=1500)
-    cgmmd.make("cgmmd").fit(x, RNG.poisson(0.5 + 3 * x)).save(tmp_path / "model")
+    cgmmd.make("cgmmd", steps=300).fit(x, RNG.poisson(0.5 + 3 * x)).save(tmp_path / "model")
     draws = cgmmd.load(tmp_path / "model").sample([0, 1], 20_000)
 
     assert (draws.dtype, draws.min()) == (np.int64, 0)

@@ -26,7 +26,7 @@ from cgmmd.networks.blend import Blend, InterleavedBlend, routed
 from cgmmd.networks.trunk import DensityGenerator
 from cgmmd.neural import USUAL_ROWS
 from cgmmd.options import Count, Options, is_plain
-from cgmmd.randomness import derive_seed, integers
+from cgmmd.randomness import derive_seed, integers, reseeded
 from cgmmd.sampler import Sampler
 
 __all__ = ["Ensemble", "EnsembleOptions"]
@@ -92,7 +92,9 @@ class Ensemble(Sampler):
         for i, member in enumerate(self.members):
             member.checkpoint, member.progress = self.checkpoint, self.progress
             self.checkpoint.scope = f"{scope}member {i}: "
-            member._train(x, y)
+
+            with reseeded(member.seed, self.device):
+                member._train(x, y)
 
         self.network = self._joined()
 

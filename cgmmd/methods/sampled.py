@@ -15,7 +15,7 @@ from cgmmd.methods.paper_options import (
     KernelNames,
     PaperOptions,
 )
-from cgmmd.neural import NeuralSampler
+from cgmmd.neural import USUAL_ROWS, NeuralSampler
 from cgmmd.options import Count, Fraction, NonNegative, Positive
 from cgmmd.training.loop import Objective
 
@@ -77,7 +77,8 @@ class SampledCGMMD(PaperCGMMD):
             return options | {"draws": 8}
 
         # AdamW decays biases too, which would keep a stray component from losing its weight.
-        options |= {"weight_decay": 0.0} if o.optimizer == "adamw" else {}
+        decay = o.weight_decay * min(USUAL_ROWS / self.n_train, 30) * (o.optimizer == "soap")
+        options |= {} if self.preset == "smoke" else {"weight_decay": decay}
         options |= {"bandwidth": 0.03} if o.kernel == "log" else {}
 
         return options | {"components": min(max(48 // self.y_features, 8), 16)}
