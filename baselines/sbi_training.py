@@ -5,6 +5,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -143,7 +144,7 @@ def _between_epochs(trainer: Any, checkpoint: Checkpoint, bar: tqdm) -> None:
         elif checkpoint.is_due:
             state = {"weights": network.state_dict(), "optimizer": optimizer.state_dict()}
             state["loop"] = {name: getattr(trainer, name) for name in LOOP_STATE}
-            checkpoint.update("sbi", {**state, "random": torch.get_rng_state()})
+            checkpoint.update("sbi", deepcopy(state) | {"random": torch.get_rng_state()})
 
         bar.update(trainer.epoch - bar.n)
 

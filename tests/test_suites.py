@@ -144,7 +144,7 @@ def test_the_leaderboard_has_every_method():
         for name in ("vectors", "sequential", "superres")
     )
 
-    assert vectors | sequential == images == {*cgmmd.available()}
+    assert vectors | sequential == images == {*cgmmd.available()} - {"ensemble"}  # a wrapper
 
 
 @pytest.mark.parametrize("name", ["helix", "circle"])

@@ -20,6 +20,7 @@ COLORS = {
     "oracle": "#000000",
     "distilled_diffusion": "#996688",
     "engression": "#005566",
+    "ensemble": "#3322FF",
     "fmpe": "#3333AA",
     "gcds": "#881100",
     "maf": "#99CC88",
