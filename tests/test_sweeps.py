@@ -116,7 +116,9 @@ def test_a_progress_bar_leaves_a_worker_nothing_to_leak():
     assert main(f"{RUN} --methods faulty.py:ShowsABar".split()) == 0
 
 
-@pytest.mark.parametrize(("stop", "jobs"), [(signal.SIGKILL, 2), (signal.SIGINT, 1)])
+@pytest.mark.parametrize(
+    ("stop", "jobs"), [(signal.SIGKILL, 2), pytest.param(signal.SIGINT, 1, marks=pytest.mark.slow)]
+)
 def test_a_stopped_sweep_resumes_to_the_same_scores(stop, jobs):
     with in_background(f"{SWEEP} --jobs {jobs}") as process:
         wait_until(lambda: len(scores()) >= 3)
@@ -176,6 +178,7 @@ def test_threads_and_gpus_are_shared_out(monkeypatch):
     assert found == [("2", "4"), ("2", "6"), ("2", "4")]
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_scores(tmp_path):
     pytest.importorskip("distributed")
     (far := tmp_path / "far").mkdir()  # where neither the plugin nor the table can be found
