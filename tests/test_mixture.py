@@ -127,3 +127,17 @@ def test_a_very_long_and_thin_component_keeps_its_density_in_float32():
     exact = -0.5 * t**2 - (2 * np.pi * 1e-3 * axis.norm(dim=0)).log()
 
     assert Components(*parts).log_prob(axis * t, None) == pytest.approx(exact, abs=0.01)
+
+
+@torch.no_grad()
+def test_a_component_past_a_wall_has_the_weight_of_a_truncated_mixture():
+    mixture, x = MixtureGenerator(1, 1, 8, 1, 2, torch.tensor([[-100.0], [0.0]])), torch.ones(1, 1)
+    mixture.encoder.last.bias[-6:-4] = centers = torch.tensor([-6.0, 2.0])
+    inside = stats.norm.cdf(0, centers)
+    draws = mixture.draw(x, 200_000).flatten()
+
+    def cdf(y):
+        return stats.norm.cdf(y[:, None], centers).sum(axis=1) / inside.sum()
+
+    assert mixture.mixture(x)[0].exp()[:, 0] == pytest.approx(inside / inside.sum(), rel=1e-4)
+    assert stats.kstest(draws, cdf).statistic < 0.005

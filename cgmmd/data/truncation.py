@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-__all__ = ["TruncatedNormal"]
+__all__ = ["NO_WALL", "TruncatedNormal"]
 
 NO_WALL = 1e6  # stands for an infinite wall, which would spoil gradients
 MARGIN = 3.0  # how many deviations a centre may lie beyond a wall

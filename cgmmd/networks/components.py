@@ -8,9 +8,10 @@ import math
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from cgmmd.data.truncation import TruncatedNormal
+from cgmmd.data.truncation import NO_WALL, TruncatedNormal
 from cgmmd.networks.conditionals import Conditionals
 
 __all__ = ["Components", "mixed", "unmixed"]
@@ -95,6 +96,15 @@ class Components(NamedTuple):
         law, deviation = cut
 
         return Conditionals(log_weight, (offset - residual) / deviation, scale / deviation, law)
+
+    def log_mass(self, walls: Tensor) -> Tensor:
+        r"""Returns roughly the log-mass :math:`(K, B)` that each has inside its nearest walls."""
+
+        low, high = walls.clamp(-NO_WALL, NO_WALL)[..., None, None]
+        inside = torch.minimum(self.center - low, high - self.center) / self.scale
+        inside = inside * torch.addcmul(self.width * self.width, self.axis, self.axis).rsqrt()
+
+        return F.hardtanh(inside * -math.sqrt(0.5), -4, 4).erfc().mul(0.5).log().sum(dim=0)
 
     def _offsets(
         self, y: Tensor, walls: Tensor | None

@@ -1,6 +1,7 @@
 r"""A generator for vectors: a mixture whose components may be long and curved."""
 
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -30,7 +31,8 @@ class MixtureGenerator(TrunkGenerator):
     Straight components are Gaussians, as in Appendix C.2.2. They share one covariance, which each
     rescales and stretches along an axis of its own: that takes :math:`O(p)` values a component,
     and spans all covariances of two targets. Walls cut each target off smoothly, and keep the
-    density exact.
+    density exact. A component loses weight as it passes a wall, where it would otherwise pile up:
+    :math:`\pi_k` has the factor :math:`m_k^{\min(1, 2 / p)}`, with its mass :math:`m_k` inside.
 
     References:
         | Mixture Density Networks (Bishop, 1994)
@@ -43,6 +45,7 @@ class MixtureGenerator(TrunkGenerator):
     """
 
     pace: Tensor
+    mass_exponent: Tensor
     start_slopes: Tensor
     start_scale: Tensor
 
@@ -67,6 +70,7 @@ class MixtureGenerator(TrunkGenerator):
 
         pace = torch.full((related, related), SLOPE_PACE).tril(-1)[..., None]
         self.register_buffer("pace", pace, persistent=False)
+        self.register_buffer("mass_exponent", torch.tensor(min(2 / p, 1.0)))
         self.register_buffer("start_slopes", torch.eye(p))
         self.register_buffer("start_scale", torch.ones(p, 1, 1))
 
@@ -131,8 +135,9 @@ class MixtureGenerator(TrunkGenerator):
         r"""Returns :math:`\log \pi` with shape :math:`(K, B)`, and all the components."""
 
         logits, own, shared = self._parts(x)
+        components = self._components(own, *shared)
 
-        return logits.log_softmax(dim=0), self._components(own, *shared)
+        return self._logits(logits, lambda: components).log_softmax(dim=0), components
 
     def log_prob(self, x: Tensor, y: Tensor) -> Tensor:
         (log_weight, components), y = self.mixture(x), y.T.contiguous()[:, None]
@@ -148,6 +153,7 @@ class MixtureGenerator(TrunkGenerator):
         r"""Returns the draws, the logits, and the component :math:`(M, B)` of each draw."""
 
         (logits, own, shared), noise = self._parts(x), noise.permute(2, 1, 0)
+        logits = self._logits(logits, lambda: self._components(own, *shared))
         chosen = picked(logits.detach()[:, None], torch.special.ndtr(noise[-1]))
 
         if len(logits) > 1:
@@ -164,7 +170,13 @@ class MixtureGenerator(TrunkGenerator):
         guess, logits, *shared, own = self._outputs(x)
         own = own.view(-1, self.components, len(x))
 
-        return self._pruned(self.logit_pace * logits), own, [guess, *shared]
+        return self.logit_pace * logits, own, [guess, *shared]
+
+    def _logits(self, logits: Tensor, components: Callable[[], Components]) -> Tensor:
+        if self.walls is not None and self.components > 1:
+            logits = torch.addcmul(logits, components().log_mass(self.walls), self.mass_exponent)
+
+        return self._pruned(logits)
 
     def _components(
         self, own: Tensor, guess: Tensor, shift: Tensor, log_scale: Tensor, slopes: Tensor

@@ -55,6 +55,7 @@ def _as_ensemble(header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     if "network.gain" in tensors:
         tensors["network.least_logit"] = torch.tensor(-inf)
         tensors["network.log_widening"] = torch.tensor(0.0)
+        tensors["network.mass_exponent"] = torch.tensor(0.0)
     if members > 1:
         _unstack(tensors, members)
 
