@@ -12,7 +12,6 @@ from cgmmd.networks.trunk import TrunkGenerator, picked
 
 __all__ = ["ChainGenerator"]
 
-UNITS = 16  # in each layer of a head
 SPREAD = 0.8  # of the first centres, in deviations of the residuals
 SLOPE_PACE, SCALE_RANGE, FARTHEST = 0.5, 5.0, 100.0
 
@@ -49,8 +48,8 @@ class ChainGenerator(TrunkGenerator):
         components: int,
         walls: Tensor | None = None,
     ) -> None:
-        p = y_features
-        super().__init__(x_features, p, (p, p, p * p, 2 * UNITS * p), width, depth, walls)
+        p, units = y_features, max(width // 2, 1)  # in each layer of a head
+        super().__init__(x_features, p, (p, p, p * p, 2 * units * p), width, depth, walls)
         zeroed(self.encoder, sum(self.sizes[:3]))
 
         self.noise_features, self.components = 2 * p, components
@@ -58,16 +57,16 @@ class ChainGenerator(TrunkGenerator):
 
         inputs = 2 * torch.arange(p).clamp(min=1)[:, None, None]
         self.first = nn.Parameter(
-            torch.empty(p, 2 * UNITS, 2 * p).uniform_(-1, 1) * (3 / inputs).sqrt()
+            torch.empty(p, 2 * units, 2 * p).uniform_(-1, 1) * (3 / inputs).sqrt()
         )
-        self.second = nn.Parameter(torch.empty(p, 2 * UNITS, UNITS).uniform_(-1, 1) / UNITS**0.5)
-        self.last = nn.Parameter(torch.zeros(p, 3 * components, UNITS))
+        self.second = nn.Parameter(torch.empty(p, 2 * units, units).uniform_(-1, 1) / units**0.5)
+        self.last = nn.Parameter(torch.zeros(p, 3 * components, units))
 
         places = SPREAD * torch.special.ndtri((torch.arange(components) + 0.5) / components)
         log_width = (1 - places.square().mean()).log().expand(components) / 2
 
         # Flat, so that the optimiser neither rotates nor decays them.
-        self.second_bias = nn.Parameter(torch.zeros(p * 2 * UNITS))
+        self.second_bias = nn.Parameter(torch.zeros(p * 2 * units))
         self.last_bias = nn.Parameter(torch.cat((0 * places, places, log_width)).repeat(p))
 
         self.register_buffer("earlier", torch.ones(p, p).tril(-1)[..., None], persistent=False)
