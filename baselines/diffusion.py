@@ -110,8 +110,10 @@ class Diffusion(NeuralSampler):
 
         return VectorDenoiser(self.x_features, self.y_features, o.width, o.depth)
 
-    def _train(self, x: Rows, y: Rows) -> None:
-        super()._train(x, self.support.unfold(y) if isinstance(y, Tensor) else y)
+    def _training_pairs(self, x: Any, y: Any) -> tuple[Rows, Rows]:
+        x, y = super()._training_pairs(x, y)
+
+        return x, self.support.unfold(y) if isinstance(y, Tensor) else y
 
     def _learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
         super()._learn(x, y, held_out)

@@ -8,9 +8,9 @@ from engression.engression import Engressor
 from pydantic import Field
 from torch import Tensor, nn
 
-from cgmmd.neural import hold_out
 from cgmmd.options import Count, Fraction, Options, Positive
 from cgmmd.sampler import Sampler
+from cgmmd.training.validation import hold_out
 
 __all__ = ["Engression"]
 

@@ -110,8 +110,10 @@ class MAF(NeuralSampler):
             features, Flow(transforms.CompositeTransform(layers), StandardNormal([p]))
         )
 
-    def _train(self, x: Rows, y: Rows) -> None:
-        super()._train(x, self.support.unfold(y[:]))
+    def _training_pairs(self, x: Any, y: Any) -> tuple[Rows, Rows]:
+        x, y = super()._training_pairs(x, y)
+
+        return x, self.support.unfold(y[:])
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
         context, guess, scale = self._given(x)

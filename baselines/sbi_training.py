@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import torch
@@ -14,8 +14,12 @@ from sbi.inference import NPE
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from cgmmd.options import Count, Options, Positive
+from cgmmd.data.scaling import Scaler
+from cgmmd.data.sequences import Sequences
+from cgmmd.networks.summaries import Summary
+from cgmmd.options import Count, Positive
 from cgmmd.sampler import Sampler
+from cgmmd.summarising import SequencePairs, SummaryOptions
 from cgmmd.training.checkpoint import Checkpoint
 
 __all__ = ["SbiOptions", "SbiSampler", "quiet"]
@@ -33,7 +37,7 @@ LOOP_STATE = (
 
 
 @dataclass(frozen=True)
-class SbiOptions(Options):
+class SbiOptions(SummaryOptions):
     r"""The options of sbi's training loop, with sbi's defaults.
 
     Arguments:
@@ -72,7 +76,7 @@ class SbiSampler(Sampler):
 
     def _build(self) -> nn.Module:
         with quiet():
-            return self._config().build(
+            return self._config_with(nn.Identity()).build(
                 torch.randn(MIN_ROWS, self.y_features), torch.randn(MIN_ROWS, self.x_features)
             )
 
@@ -80,11 +84,40 @@ class SbiSampler(Sampler):
         with quiet():
             self._run(self._trainer(x, y), self.checkpoint)
 
+    def _train_with_summary(self, series: SequencePairs) -> None:
+        r"""Trains the summary as sbi's `embedding_net`, and then moves it into the encoding."""
+
+        summary = series.new_summary(self.options.summary)
+        x, y = summary.encoded(series.x), self._training_pairs(series.pairs.x, series.pairs.y)[1]
+
+        with quiet():
+            trainer = self._trainer(series.pairs.x.float(), y, embedding=_ByRow(summary, x))
+            self._run(trainer, self.checkpoint)
+
+        (trained,) = (module for module in self.network.modules() if isinstance(module, Summary))
+        weights = {n: t for n, t in self.network.state_dict().items() if "embedding_net" not in n}
+
+        conditions = series.conditions(trained.eval(), trained.of(x))
+        zeros = torch.zeros_like(conditions.warps)
+        conditions = replace(conditions, warps=zeros, scaler=Scaler.affine(zeros[0], zeros[0] + 1))
+
+        self._configure(replace(self.encoding, x=conditions))
+        self.network = self._new_network()
+        self.network.load_state_dict(weights)
+
+    def _config_with(self, embedding: nn.Module | None) -> Any:
+        if self.options.summary is None:
+            return self._config()
+
+        return replace(self._config(), embedding_net=embedding, z_score_condition="none")
+
     def _draw(self, x: Tensor, n: int) -> Tensor:
         with quiet():
             return self.network.sample((n,), x).transpose(0, 1)
 
-    def _trainer(self, x: Tensor, y: Tensor, prior: Any = None) -> Any:
+    def _trainer(
+        self, x: Tensor, y: Tensor, prior: Any = None, embedding: nn.Module | None = None
+    ) -> Any:
         if len(x) < MIN_ROWS:
             raise ValueError(f"sbi needs at least {MIN_ROWS} rows to train on, but has {len(x)}.")
 
@@ -94,7 +127,9 @@ class SbiSampler(Sampler):
             "show_progress_bars": False,
         }
 
-        return self.trainer_class(prior, self._config(), **settings).append_simulations(y, x)
+        return self.trainer_class(
+            prior, self._config_with(embedding), **settings
+        ).append_simulations(y, x)
 
     def _run(self, trainer: Any, checkpoint: Checkpoint) -> None:
         o = self.options
@@ -113,6 +148,20 @@ class SbiSampler(Sampler):
                 if "NaN" not in str(error):
                     raise
                 raise FloatingPointError(f"Training diverged: {error}") from error
+
+
+class _ByRow(nn.Module):
+    r"""Takes the numbers of rows :math:`(B, 1)`, since sbi's x must be rectangular."""
+
+    def __init__(self, summary: Summary, x: Sequences) -> None:
+        super().__init__()
+
+        self.summary, self.padded = summary, lambda rows: x.padded(rows)  # which no copy copies
+
+    def forward(self, rows: Tensor) -> Tensor:
+        device = self.summary.scaling.device
+
+        return self.summary(*self.padded(rows.flatten().long().to(device))).to(rows.device)
 
 
 @contextmanager

@@ -29,6 +29,7 @@ class SequentialOptions(SplineOptions):
         observation: The one condition to answer for.
     """
 
+    summary: ClassVar[None] = None  # type: ignore[misc]
     rounds: Count = 4
     prior: Distribution | Absent | None = None
     simulator: Callable[[Tensor], Tensor] | None = None

@@ -87,11 +87,11 @@ class Keys(NamedTuple):
 
 
 def sources_of(cell: Cell, modules: Sequence[str] = MODULES) -> dict[str, str]:
-    names = cell.method, method_class(cell.method).wrapped(cell.method_options)
+    names = cell.method, *method_class(cell.method).wrapped(cell.method_options)
 
     return {
         "task": fingerprint(module_of("task", cell.task)),
-        "method": "".join(fingerprint(module_of("method", name)) for name in names if name),
+        "method": "".join(fingerprint(module_of("method", name)) for name in names),
         **{name: fingerprint(f"benchmarks.metrics.{name}") for name in modules},
     }
 

@@ -3,24 +3,21 @@ r"""The base of the samplers whose networks we train ourselves."""
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from cgmmd.data.images import Pixels, Rows, is_image, sample_of
+from cgmmd.data.images import Rows, is_image, sample_of
 from cgmmd.networks.features import Features
 from cgmmd.networks.layers import ClosedForm
-from cgmmd.randomness import permutation
 from cgmmd.sampler import Sampler
 from cgmmd.training.loop import Objective, Training, TrainingOptions
 from cgmmd.training.race import race
+from cgmmd.training.validation import MAX_VALIDATION_ROWS, VALIDATION_PARTS, hold_out
 
-__all__ = ["USUAL_ROWS", "NeuralSampler", "hold_out"]
+__all__ = ["USUAL_ROWS", "NeuralSampler"]
 
-MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 5, 4096
-VALIDATION_PARTS = 11
-MOST_COPIES = 8  # a condition with more rows is a class, which training must see too
 VALIDATION_VALUES = 2**19  # of images, which cost more and say more than other rows
 USUAL_ROWS = 10_000  # at which the defaults of each method hold as they are written
 
@@ -82,7 +79,10 @@ class NeuralSampler(Sampler):
         if is_image(self.y_shape):
             most = min(most, max(2 * VALIDATION_PARTS, VALIDATION_VALUES // self.y_features))
 
-        self._start_and_learn(*hold_out(x, y, self.options.validation, most))
+        if held := self._validation_rows:
+            self._start_and_learn(x[:-held], y[:-held], (x[-held:], y[-held:]))
+        else:
+            self._start_and_learn(*hold_out(x, y, self.options.validation, most))
 
     def _start_and_learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
         self.network = self._started(x, y)
@@ -122,34 +122,3 @@ class NeuralSampler(Sampler):
         settings = options or self.options, validate, self.checkpoint, stage, self.is_static
 
         race([Training(objectives, rows, *settings)], stage, self.progress)
-
-
-def hold_out[AnyRows: Rows](
-    x: AnyRows, y: AnyRows, share: float, most: int = MAX_VALIDATION_ROWS
-) -> tuple[AnyRows, AnyRows, tuple[Tensor, Tensor] | None]:
-    r"""Returns the training pairs, and a random share of the pairs unless there are too few."""
-
-    if share == 0 or len(x) < 2 * MIN_VALIDATION_ROWS:
-        return x, y, None
-
-    count = min(max(int(share * len(x)), MIN_VALIDATION_ROWS), most, len(x) - 2)
-    order = permutation(len(x), x.device)
-    held, kept = (order if isinstance(x, Pixels) else _copies_together(x, order)).tensor_split(
-        [count]
-    )
-
-    x_kept, y_kept = (r.subset(kept) if isinstance(r, Pixels) else r[kept] for r in (x, y))
-
-    return cast(AnyRows, x_kept), cast(AnyRows, y_kept), (x[held], y[held])
-
-
-def _copies_together(x: Tensor, order: Tensor) -> Tensor:
-    r"""Moves the copies of a condition up to its first, so that none vouches for another."""
-
-    keys = (x * torch.arange(1, x.shape[1] + 1, device=x.device).sin()).sum(dim=1)
-    _, group, sizes = keys[order].unique(return_inverse=True, return_counts=True)
-    places = torch.arange(len(x), device=x.device)
-    first = torch.full_like(sizes, len(x)).scatter_reduce_(0, group, places, "amin")
-    is_class = sizes > min(MOST_COPIES, len(x) // 100)
-
-    return order[places.where(is_class[group], first[group]).argsort(stable=True)]

@@ -5,6 +5,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -21,12 +22,17 @@ from cgmmd.data.targets import TargetUnits
 from cgmmd.devices import clock, in_float32, resolve_device
 from cgmmd.drawing import Drawing
 from cgmmd.names import PRESETS, check_name, registered_name
+from cgmmd.networks.trunk import TrunkGenerator
 from cgmmd.options import Absent, Count, Options, checked, is_plain, options_for
 from cgmmd.randomness import Initialisation, Stream, derive_seed, normal, seeded, seeded_locally
 from cgmmd.storage.encodings import pack, unpack
-from cgmmd.storage.files import digest, prefixed, with_prefix, write_model
+from cgmmd.storage.files import digest, load_weights, prefixed, with_prefix, write_model
+from cgmmd.summarising import SequencePairs, summary_of
 from cgmmd.training.checkpoint import Checkpoint
+from cgmmd.training.loop import TrainingOptions
 from cgmmd.training.replay import Replay
+from cgmmd.training.summary import SummaryTraining
+from cgmmd.training.validation import held_out_last
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,6 +93,7 @@ class Sampler(ABC):
     is_static: bool = False
     respects_walls: bool = False
     network_calls: float = 1
+    _validation_rows = 0  # the last rows, if another stage has chosen which are held out
     _borrowed_seconds = 0.0  # of an earlier fit that this one builds on
 
     def __init__(
@@ -140,10 +147,10 @@ class Sampler(ABC):
         return None
 
     @classmethod
-    def wrapped(cls, options: Mapping[str, Any]) -> str | None:
-        r"""Returns the name of a method whose code this one runs, if its options name one."""
+    def wrapped(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
+        r"""Returns the names of the methods that its options make this one run."""
 
-        return None
+        return ()
 
     @classmethod
     def can_save(cls) -> bool:
@@ -179,8 +186,9 @@ class Sampler(ABC):
 
     @property
     def parameter_count(self) -> int:
-        network = getattr(self, "network", nn.Identity())
-        return sum(parameter.numel() for parameter in network.parameters())
+        networks = getattr(self, "network", None), self.fitted and self.encoding.x.summary
+
+        return sum(p.numel() for n in networks if isinstance(n, nn.Module) for p in n.parameters())
 
     @torch.inference_mode(False)
     def fit(
@@ -197,7 +205,8 @@ class Sampler(ABC):
 
         Arguments:
             x: The conditions, with shape :math:`(N, *)`, or `None` for a law without any.
-                A data frame may also hold categories, booleans, dates and gaps.
+                A data frame may also hold categories, booleans, dates and gaps. With the option
+                `summary`, a list may hold arrays of unequal lengths.
             y: The targets, with shape :math:`(N, *)`. Images have the shape :math:`(N, C, H, W)`.
                 They may be labels. In a data frame or a series, rows with a gap are dropped.
             bounds: The support of y as `(low, high)`: numbers, arrays or `None`.
@@ -210,22 +219,24 @@ class Sampler(ABC):
         before = dict(vars(self))
 
         try:
-            pairs = Pairs.of(x, y, kinds, self.device)
-            start, self.progress = clock(self.device), progress
+            has_summary = summary_of(self.options) is not None
+            series = SequencePairs.of(x, y, kinds, self.device) if has_summary else None
+            pairs = series.pairs if series else Pairs.of(x, y, kinds, self.device)
+            start, self.progress, self._validation_rows = clock(self.device), progress, 0
 
             with in_float32(self.device), torch.enable_grad():
                 self._configure(Encoding.fit(pairs, bounds, kinds, self.target_units))
 
                 fit = type(self).__name__, self.seed, self.preset, sorted(self._chosen)
-                key = (
-                    digest(fit, self._plain_options(), pairs.x, pairs.y, pack(self.encoding))
-                    if checkpoint
-                    else ""
-                )
+                data = pairs.x, pairs.y, series and vars(series.x), pack(self.encoding)
+                key = digest(fit, self._plain_options(), *data) if checkpoint else ""
                 self.checkpoint = Checkpoint(checkpoint, key)
 
                 with self._seeded_generators(derive_seed(self.seed, "fit")):
-                    self._train(*self._training_pairs(pairs))
+                    if series:
+                        self._train_with_summary(series)
+                    else:
+                        self._train(*self._training_pairs(pairs.x, pairs.y))
         except BaseException:
             self.__dict__ = before
             raise
@@ -278,7 +289,7 @@ class Sampler(ABC):
         not depend on the other rows, or on earlier calls. Labels without an order get `None`.
         """
 
-        found = self._quantiles_at(self._query(x), levels, seed, n)
+        found = self._quantiles_at(self._query(x, row_by_row=True), levels, seed, n)
 
         return self.encoding.y.layout.as_array(found, x)
 
@@ -319,17 +330,13 @@ class Sampler(ABC):
         # A later fit must derive afresh the options that this one derived from its data.
         self._chosen = {n: v for n, v in self._chosen.items() if n in {*header["chosen"], *objects}}
         self.preset, self.fit_seconds = header["preset"], header["fit_seconds"]
-        self.encoding = unpack(header["encoding"], tensors)
+        self.encoding = unpack(header["encoding"], tensors, summary_of(self.options))
         self._restore(header.get("structure"))
 
         with self._seeded_generators(0), in_float32(self.device):
             self.network = self._new_network()
 
-        try:
-            self.network.load_state_dict(with_prefix("network", tensors))
-        except RuntimeError as error:
-            raise ValueError(f"The saved weights do not fit this network. {error}") from None
-
+        load_weights(self.network, with_prefix("network", tensors))
         self._finish(header["stream"])
 
         return self
@@ -341,6 +348,28 @@ class Sampler(ABC):
         defaults = self._image_options() if self.image_shape else self._vector_options()
         self.options = self._options_over(defaults)
 
+    def _train_with_summary(self, series: SequencePairs) -> None:
+        r"""Trains the summary, and then the method on its outputs. Both hold out the same rows."""
+
+        share = getattr(self.options, "validation", TrainingOptions.validation)
+        rows, y, self._validation_rows = held_out_last(series.pairs.x, series.pairs.y, share)
+        summary = series.new_summary(summary_of(self.options))
+        x = summary.encoded(series.x).subset(rows[:, 0].long())
+
+        training = SummaryTraining(
+            self._summary_losses, self.preset, self.checkpoint, self.progress
+        )
+        training.run(summary, x, y, self.encoding.y, self._validation_rows)
+
+        summaries = summary.of(x)
+        self._configure(replace(self.encoding, x=series.conditions(summary, summaries)))
+        self._train(*self._training_pairs(summaries, y))
+
+    def _summary_losses(self, generator: TrunkGenerator, x: Tensor, y: Tensor) -> Tensor:
+        r"""Returns the losses :math:`(B,)` that train a summary, of a generator given it."""
+
+        return -generator.log_prob(x, y)
+
     def _structure(self) -> Any:
         r"""Returns, as JSON, what training decided and :meth:`_build` must know again."""
 
@@ -349,8 +378,8 @@ class Sampler(ABC):
     def _restore(self, structure: Any) -> None:  # noqa: B027
         r"""Takes what :meth:`_structure` returned, before :meth:`_build` is called."""
 
-    def _training_pairs(self, pairs: Pairs) -> tuple[Any, Any]:
-        r"""Returns the arguments of :meth:`_train`."""
+    def _training_pairs(self, x: Any, y: Any) -> tuple[Any, Any]:
+        r"""Returns the arguments of :meth:`_train`, for pairs in the user's units."""
 
         def encoded(rows: Tensor, shape: Shape | None, encode: Callable, size: int) -> Any:
             if is_image(shape) and self._reads_batches():
@@ -365,8 +394,8 @@ class Sampler(ABC):
 
         targets, size = self.encoding.y, self._chunk_size
         of_y = partial(targets.encode, dither=not self.takes_atoms)
-        x = encoded(pairs.x, self.x_shape, self.encoding.x.encode, size)
-        y = encoded(pairs.y, self.y_shape, of_y, size if is_image(self.y_shape) else self.n_train)
+        x = encoded(x, self.x_shape, self.encoding.x.encode, size)
+        y = encoded(y, self.y_shape, of_y, size if is_image(self.y_shape) else self.n_train)
 
         # A constant has no density. Noise stands in for it, and decodes to the constant.
         if isinstance(y, Tensor) and self.target_units == "encoded":
@@ -377,10 +406,10 @@ class Sampler(ABC):
 
         return x, y
 
-    def _query(self, x: Any) -> Tensor:
+    def _query(self, x: Any, row_by_row: bool = False) -> Tensor:
         self._check_fitted("drawing")
 
-        return self.encoding.x.query(x)
+        return self.encoding.x.query(x, row_by_row)
 
     def _sample(
         self, query: Tensor, n: int, seed: int | None, chunk_size: int | None = None
@@ -432,7 +461,9 @@ class Sampler(ABC):
 
     @property
     def _runs_others_code(self) -> bool:
-        return not vars(type(self)).get("has_own_generator")
+        has_module = isinstance(summary_of(self.options), nn.Module)
+
+        return has_module or not vars(type(self)).get("has_own_generator")
 
     def _new_network(self) -> Any:
         with Initialisation():

@@ -13,6 +13,7 @@ from timeit import repeat
 import numpy as np
 import pandas as pd
 import torch
+from scipy.stats import gmean
 
 import cgmmd
 from benchmarks.store import Store
@@ -47,6 +48,6 @@ if __name__ == "__main__":
 
     seconds = timings(Path(sys.argv[1]))
     ratios = seconds.xs(PEER, level="method") / seconds.drop(PEER, level="method")
-    summary = ratios.groupby(["n_train", "method"]).agg([lambda r: np.exp(np.log(r).mean()), "min"])
+    summary = ratios.groupby(["n_train", "method"]).agg([gmean, "min"])
 
-    print(summary.rename(columns={"<lambda_0>": "geometric mean"}).round(1).to_string())
+    print(summary.round(1).to_string())

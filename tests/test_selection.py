@@ -7,9 +7,9 @@ import torch
 
 import cgmmd
 from cgmmd.networks.mixture import MixtureGenerator
-from cgmmd.neural import hold_out
 from cgmmd.training.calibration import prune, widen
 from cgmmd.training.loop import Training
+from cgmmd.training.validation import hold_out
 
 both = pytest.mark.parametrize("method", ["cgmmd", "mdn"])
 

@@ -1,8 +1,10 @@
 r"""A task from a user's prior and simulator."""
 
+import traceback
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -34,20 +36,20 @@ class SimulatedTask(Task):
 
     def _pairs(self, n: int) -> tuple[Tensor, Tensor]:
         parts: list[tuple[Tensor, Tensor]] = []
-        kept = tried = 0
+        kept, tried, errors = 0, 0, list[str]()
 
         while kept < n:
             if tried >= (MOST_TRIES * n if kept else PROBED_ROWS):
-                raise ValueError(f"{tried - kept:,} of {tried:,} simulations failed.")
+                raise ValueError(_report(tried - kept, tried, errors))
 
-            found = self._successes(from_prior(self.prior, n - kept))
+            found = self._successes(from_prior(self.prior, n - kept), errors)
             parts, tried = parts + found, tried + n - kept
             kept += sum(len(y) for _, y in found)
 
         self.simulations, self.failures = self.simulations + tried, self.failures + tried - n
 
         if tried > n:
-            notify(f"{tried - n:,} of {tried:,} simulations failed. Others take their place.")
+            notify(_report(tried - n, tried, errors, " Others take their place."))
 
         return torch.cat([x for x, _ in parts]), torch.cat([y for _, y in parts])
 
@@ -57,27 +59,48 @@ class SimulatedTask(Task):
 
         return x
 
-    def _successes(self, y: Tensor) -> list[tuple[Tensor, Tensor]]:
-        r"""Simulates all rows at once or, if that raises an error, one at a time."""
+    def _successes(self, y: Tensor, errors: list[str]) -> list[tuple[Tensor, Tensor]]:
+        r"""Simulates all rows at once or, if that raises an error, one at a time.
 
-        results, errors = [], []
+        It adds the traceback of each row that raises one to `errors`.
+        """
+
+        results = []
 
         try:
             results.append((self._simulated(y), y))
         except Exception:
-            for row in y.split(1):
+            for count, row in enumerate(y.split(1), 1):
                 try:
                     results.append((self._simulated(row), row))
                 except Exception as error:
-                    errors.append(error)
+                    errors.append(_traceback(error, row))
 
-                if len(errors) == PROBED_ROWS and not results:
-                    raise ValueError(
-                        f"The simulator takes a batch of shape {tuple(row.shape)}, but always "
-                        f"raises {type(errors[0]).__name__}: {errors[0]}"
-                    ) from errors[0]
+                    if count == PROBED_ROWS and not results:
+                        raise ValueError(
+                            f"The simulator takes a batch of shape {tuple(row.shape)}, but always "
+                            f"raises {type(error).__name__}. {errors[0]}"
+                        ) from error
 
         return [_finite(x, rows) for x, rows in results]
+
+
+def _traceback(error: Exception, row: Tensor) -> str:
+    r"""Returns the frames of the user's code, and the parameters that it was given."""
+
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__]
+    lines = *traceback.format_list(frames), *traceback.format_exception_only(error)
+
+    return f"At {np.array2string(row[0].numpy(), threshold=20)}:\n{''.join(lines).rstrip()}"
+
+
+def _report(failed: int, tried: int, errors: list[str], outcome: str = "") -> str:
+    counts = (
+        f"{len(errors):,} raised an error, and {failed - len(errors):,} held NaN or an infinity"
+    )
+    first = f" The first error follows. {errors[0]}" if errors else ""
+
+    return f"{failed:,} of {tried:,} simulations failed: {counts}.{outcome}{first}"
 
 
 def _finite(simulated: Any, y: Tensor) -> tuple[Tensor, Tensor]:

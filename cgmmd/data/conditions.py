@@ -11,9 +11,11 @@ from torch import Tensor
 from cgmmd.data.arrays import as_tensor, check_finite
 from cgmmd.data.images import Shape, is_image
 from cgmmd.data.scaling import Scaler
+from cgmmd.devices import in_float32
 from cgmmd.notices import listed, notify
 
 if TYPE_CHECKING:
+    from cgmmd.networks.summaries import Summary
     from cgmmd.tables.columns import Columns
 
 __all__ = ["Conditions"]
@@ -36,6 +38,7 @@ class Conditions:
         warps: :math:`c` and :math:`s` with shape :math:`(2, d)`. Elsewhere, :math:`s` is 0.
         scaler: The map to standard units.
         seen: The least and the largest training values, with shape :math:`(2, d)`.
+        summary: The network that first maps series or sets to :math:`d` features, if any.
     """
 
     shape: Shape | None
@@ -44,6 +47,7 @@ class Conditions:
     warps: Tensor
     scaler: Scaler
     seen: Tensor
+    summary: "Summary | None" = None
 
     @classmethod
     def fit(cls, x: Tensor, shape: Shape | None, columns: "Columns | None") -> Self:
@@ -78,13 +82,18 @@ class Conditions:
     def names(self) -> list[str]:
         r"""The column that each feature comes from."""
 
+        if self.summary is not None:
+            return ["the summary of x"] * self.features
         if self.columns is None:
             return [f"x{j}" for j in range(self.features)]
 
         return [column.name for column in self.columns.used for _ in range(column.width)]
 
-    def query(self, x: Any) -> Tensor:
-        r"""Returns the conditions of a call as a checked matrix, still in the user's units."""
+    def query(self, x: Any, row_by_row: bool = False) -> Tensor:
+        r"""Returns the conditions of a call as a checked matrix, still in the user's units.
+
+        With `row_by_row`, not even the rounding of a summary depends on the other rows.
+        """
 
         if self.shape is None:
             if x is not None:
@@ -93,7 +102,16 @@ class Conditions:
         if x is None:
             raise ValueError("This sampler was fitted with conditions, so sample needs x.")
 
-        query = as_tensor(self.columns.encode_query(x) if self.columns else x, "x").detach()
+        x = self.columns.encode_query(x) if self.columns else x
+
+        if self.summary is not None:
+            with in_float32(self.seen.device):
+                check_finite(query := self.summary.of_query(x, 1 if row_by_row else inf), "x")
+
+            self._notice_far(query)
+            return query
+
+        query = as_tensor(x, "x").detach()
         shape = tuple(query.shape)
 
         if self.features == 1 and prod(shape[1:]) == 1:

@@ -3,11 +3,14 @@ r"""The conditional generator based on the maximum mean discrepancy (CGMMD)."""
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal, get_args
 
-from cgmmd.methods.closed_form import ClosedFormCGMMD
+from torch import Tensor
+
+from cgmmd.methods.closed_form import ClosedFormCGMMD, conditional_mmd
 from cgmmd.methods.ensemble import Ensemble, EnsembleOptions
 from cgmmd.methods.paper_options import Bandwidths, GeneratorChoice
 from cgmmd.methods.sampled import SampledCGMMD, SampledOptions
 from cgmmd.methods.selection import Candidate, SelectionOptions
+from cgmmd.networks.trunk import TrunkGenerator
 from cgmmd.options import Count, Options
 from cgmmd.sampler import Sampler
 
@@ -69,6 +72,9 @@ class CGMMD(Ensemble):
 
     def _vector_options(self) -> dict[str, Any]:
         return super()._vector_options() if self._has_closed_form else {}
+
+    def _summary_losses(self, generator: TrunkGenerator, x: Tensor, y: Tensor) -> Tensor:
+        return conditional_mmd([generator], x, y)
 
     def _method(self, name: str | None = None) -> type[Sampler]:
         return RECIPES[name] if name else ClosedFormCGMMD if self._has_closed_form else SampledCGMMD

@@ -32,7 +32,7 @@ class ClosedFormCGMMD(Selection):
 
 
 def conditional_mmd(
-    generators: Sequence[TrunkGenerator], x: Tensor, y: Tensor, gaussians: int = 1
+    generators: Sequence[TrunkGenerator], x: Tensor, y: Tensor, gaussians: int = GAUSSIANS
 ) -> Tensor:
     r"""Returns the loss :math:`(B,)` of the equal mixture of generators, summed over the targets.
 

@@ -20,7 +20,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cgmmd.data.encoding import Encoding, Pairs
+from cgmmd.data.encoding import Encoding
 from cgmmd.devices import in_float32
 from cgmmd.networks.blend import Blend, InterleavedBlend, routed
 from cgmmd.networks.trunk import DensityGenerator
@@ -83,14 +83,15 @@ class Ensemble(Sampler):
 
         return [method(seed=s, device=self.device, preset=self.preset, **options) for s in seeds]
 
-    def _training_pairs(self, pairs: Pairs) -> tuple[Any, Any]:
-        return self.members[0]._training_pairs(pairs)
+    def _training_pairs(self, x: Any, y: Any) -> tuple[Any, Any]:
+        return self.members[0]._training_pairs(x, y)
 
     def _train(self, x: Tensor, y: Tensor) -> None:
         scope = self.checkpoint.scope
 
         for i, member in enumerate(self.members):
             member.checkpoint, member.progress = self.checkpoint, self.progress
+            member._validation_rows = self._validation_rows
             self.checkpoint.scope = f"{scope}member {i}: "
 
             with reseeded(member.seed, self.device):
@@ -101,7 +102,7 @@ class Ensemble(Sampler):
         # The options show what the members used.
         used, own = self.members[0].options.as_dict(), self.options.as_dict()
         self.options = replace(
-            self.options, **{n: used[n] for n in (used.keys() & own) - {"members"}}
+            self.options, **{n: used[n] for n in (used.keys() & own) - {"members", "summary"}}
         )
 
     def _build(self) -> nn.Module:

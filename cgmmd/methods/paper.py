@@ -13,12 +13,14 @@ from cgmmd.losses.discrepancy import edge_terms, self_pair_terms
 from cgmmd.losses.embedding import resnet_embedding
 from cgmmd.losses.graphs import Edges, Graph, batch_graph, discrete_graph, global_graph
 from cgmmd.losses.kernels import make_kernel, weighted_sum
+from cgmmd.methods.closed_form import conditional_mmd
 from cgmmd.methods.paper_options import PaperOptions
 from cgmmd.networks.generators import Generator, JoinedGenerator, UserGenerator
 from cgmmd.networks.layers import MLP, ResidualMLP
 from cgmmd.networks.mixture import MixtureGenerator
 from cgmmd.networks.paper import ConvolutionalGenerator
 from cgmmd.networks.patchwise import image_generator
+from cgmmd.networks.trunk import TrunkGenerator
 from cgmmd.neural import NeuralSampler
 from cgmmd.options import Absent
 from cgmmd.randomness import normal, uniform
@@ -63,6 +65,9 @@ class PaperCGMMD(NeuralSampler):
         return (
             super()._runs_others_code or not isinstance(o.generator, str) or o.embedding is not None
         )
+
+    def _summary_losses(self, generator: TrunkGenerator, x: Tensor, y: Tensor) -> Tensor:
+        return conditional_mmd([generator], x, y)
 
     def _vector_options(self) -> dict[str, Any]:
         return {}

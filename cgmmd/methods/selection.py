@@ -14,12 +14,13 @@ from cgmmd.data.images import Rows, sample_of
 from cgmmd.networks.blend import Blend
 from cgmmd.networks.chain import ChainGenerator
 from cgmmd.networks.mixture import MixtureGenerator
-from cgmmd.networks.trunk import DensityGenerator, TrunkGenerator
-from cgmmd.neural import USUAL_ROWS, VALIDATION_PARTS, NeuralSampler
+from cgmmd.networks.trunk import DensityGenerator, TrunkGenerator, trunks
+from cgmmd.neural import USUAL_ROWS, NeuralSampler
 from cgmmd.options import Count, NonNegative, Positive
 from cgmmd.training.calibration import prune, widen
 from cgmmd.training.loop import Objective, Training, TrainingOptions
 from cgmmd.training.race import race
+from cgmmd.training.validation import in_parts
 
 __all__ = ["Candidate", "Selection", "SelectionOptions"]
 
@@ -102,16 +103,17 @@ class Selection(NeuralSampler):
         self.kept = list(candidates) if held_out is None else self._best(candidates, *held_out)
         self.network = _joined(kept := [candidates[name] for name in self.kept]).eval()
 
-        if held_out is not None:
+        # The spread of the least-squares fit is cross-validated already, on many more rows.
+        if held_out is not None and self.kept != ["linear"]:
             losses = partial(self._held_out_losses, kept, *held_out)
             widen(self.network, lambda: float(losses().mean()), len(held_out[0]))
-            prune(self.network, *held_out)
+            prune(self.network, *map(torch.cat, zip(sample_of(x, y), held_out, strict=True)))
 
     def _names(self, can_choose: bool) -> list[str]:
         o, can_chain = self.options, 1 < self.y_features <= MOST_CHAINED
 
         if o.generator == "linear":
-            unused = {field.name for field in fields(o)} - {"generator", "validation"}
+            unused = {field.name for field in fields(o)} - {"generator", "summary", "validation"}
             self._refuse_unused(unused, "generator='linear' is not trained")
         if o.generator == "chain" and self.y_features > MOST_CHAINED:
             raise ValueError(f"The chain takes at most {MOST_CHAINED} targets, once encoded.")
@@ -176,9 +178,8 @@ class Selection(NeuralSampler):
     @torch.no_grad()
     def _held_out_losses(self, generators: list[TrunkGenerator], x: Tensor, y: Tensor) -> Tensor:
         batches = zip(x.split(VALIDATION_BATCH), y.split(VALIDATION_BATCH), strict=True)
-        losses = torch.cat([self._losses(generators, *batch) for batch in batches])
 
-        return torch.stack([p.mean() for p in losses.tensor_split(min(len(x), VALIDATION_PARTS))])
+        return in_parts(torch.cat([self._losses(generators, *batch) for batch in batches]))
 
     def _best(self, candidates: dict[str, TrunkGenerator], x: Tensor, y: Tensor) -> list[str]:
         def charged(names: Sequence[str]) -> float:
@@ -198,7 +199,7 @@ class Selection(NeuralSampler):
         return _joined([self._candidate(name) for name in self.kept])
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
-        return self._losses(getattr(self.network, "generators", [self.network]), x, y).mean()
+        return self._losses(trunks(self.network), x, y).mean()
 
     def _draw(self, x: Tensor, n: int) -> Tensor:
         return self.network.draw(x, n)

@@ -11,7 +11,7 @@ from cgmmd.networks.generators import Generator
 from cgmmd.networks.layers import ClosedForm, ResidualMLP
 from cgmmd.randomness import normal
 
-__all__ = ["DensityGenerator", "TrunkGenerator", "picked"]
+__all__ = ["DensityGenerator", "TrunkGenerator", "picked", "trunks"]
 
 PRUNED = 20.0  # what a pruned component's logit loses, so that every density stays positive
 
@@ -110,6 +110,12 @@ class TrunkGenerator(DensityGenerator, ClosedForm):
         margin = logits - (logits.amax(dim=-2, keepdim=True) + self.least_logit)
 
         return logits.add(margin.sign_().clamp_(max=0), alpha=PRUNED)
+
+
+def trunks(network: nn.Module) -> list[TrunkGenerator]:
+    r"""Returns the network, or the generators that it blends."""
+
+    return [module for module in network.modules() if isinstance(module, TrunkGenerator)]
 
 
 def picked(logits: Tensor, level: Tensor) -> Tensor:

@@ -14,7 +14,9 @@ from cgmmd.data.layout import Layout
 from cgmmd.data.scaling import Scaler
 from cgmmd.data.support import Support
 from cgmmd.data.targets import Targets
-from cgmmd.storage.files import prefixed, with_prefix
+from cgmmd.networks.summaries import make_summary
+from cgmmd.randomness import Initialisation, seeded_locally
+from cgmmd.storage.files import load_weights, prefixed, with_prefix
 
 __all__ = ["pack", "unpack"]
 
@@ -26,11 +28,13 @@ def pack(encoding: Encoding) -> tuple[dict[str, Any], dict[str, Tensor]]:
         "x_shape": x.shape,
         "x_columns": x.columns and asdict(x.columns),
         "x_double": x.is_double,
+        "x_summary": x.summary.sizes if x.summary else None,
         "y_layout": asdict(y.layout),
         "y_units": y.units,
         "y_constraints": asdict(y.constraints),
     }
     tensors = {"x_warps": x.warps, "x_seen": x.seen}
+    tensors |= prefixed("x_summary", x.summary.state_dict() if x.summary else {})
 
     for prefix, part in (("x_scaler", x.scaler), ("y_scaler", y.scaler), ("support", y.support)):
         tensors |= prefixed(prefix, asdict(part))
@@ -38,13 +42,21 @@ def pack(encoding: Encoding) -> tuple[dict[str, Any], dict[str, Tensor]]:
     return values, tensors
 
 
-def unpack(values: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Encoding:
+def unpack(values: Mapping[str, Any], tensors: Mapping[str, Tensor], summary: Any) -> Encoding:
+    r"""Inverts :func:`pack`, given the option `summary`."""
+
     shape, columns = values["x_shape"], values["x_columns"]
 
     if columns:
         from cgmmd.tables.columns import Columns  # imports pandas
 
         columns = Columns.from_dict(columns)
+
+    if summary is not None:
+        with seeded_locally(0), Initialisation():
+            summary = make_summary(summary, **values["x_summary"]).to(tensors["x_seen"].device)
+
+        load_weights(summary.eval(), with_prefix("x_summary", tensors))
 
     x = Conditions(
         None if shape is None else tuple(shape),
@@ -53,6 +65,7 @@ def unpack(values: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Encoding
         tensors["x_warps"],
         Scaler(**with_prefix("x_scaler", tensors)),
         tensors["x_seen"],
+        summary,
     )
     y = Targets(
         TypeAdapter(Layout).validate_python(values["y_layout"]),

@@ -10,12 +10,20 @@ from typing import Any
 import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
+from torch import Tensor, nn
 
 from cgmmd.storage.atomic import replacing
 from cgmmd.storage.migrations import MIGRATIONS, Contents
 
-__all__ = ["FORMAT_VERSION", "digest", "prefixed", "read_model", "with_prefix", "write_model"]
+__all__ = [
+    "FORMAT_VERSION",
+    "digest",
+    "load_weights",
+    "prefixed",
+    "read_model",
+    "with_prefix",
+    "write_model",
+]
 
 FORMAT_VERSION = 2
 
@@ -42,6 +50,13 @@ def with_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]
     return {
         n.removeprefix(f"{prefix}."): t for n, t in tensors.items() if n.startswith(f"{prefix}.")
     }
+
+
+def load_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        raise ValueError(f"The saved weights do not fit this network. {error}") from None
 
 
 def write_model(

@@ -11,8 +11,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from cgmmd.options import Count, Fraction, NonNegative, Options, Positive
+from cgmmd.options import Count, Fraction, NonNegative, Positive
 from cgmmd.randomness import derive_seed, fresh_seed, reseeded
+from cgmmd.summarising import SummaryOptions
 from cgmmd.training.checkpoint import Checkpoint
 from cgmmd.training.optimizer import SOAP
 from cgmmd.training.replay import Replay
@@ -23,7 +24,7 @@ WARMUP = 0.02  # the share of a decaying schedule in which the rate rises
 
 
 @dataclass(frozen=True)
-class TrainingOptions(Options):
+class TrainingOptions(SummaryOptions):
     r"""The options of the training loop.
 
     Arguments:
