@@ -18,6 +18,18 @@ SHORTER = {
     **{gan: {"steps": 500} for gan in ("gcds", "wgan", "wgr")},
     "snpe_sequential": {"rounds": 2, "max_epochs": 25, "learning_rate": 2e-3},
     "ensemble": {"members": 2},
+    **{
+        name: {
+            "pairs": 10_000,
+            "options": options,
+            "emulator_options": {"members": 1, "steps": 300},
+        }
+        for name, options in {
+            "cgmmd_emulated": {"members": 1},
+            "emulated": {"steps": 1500},
+            "mdn_emulated": {"members": 1},
+        }.items()
+    },
     "diffusion": {"steps": 1500},
     "distilled_diffusion": {"steps": 1500, "halving_steps": 300, "teacher_steps": 32},
 }

@@ -12,14 +12,12 @@ from benchmarks.tasks.base import make_task
 from cgmmd.methods import emulation
 from cgmmd.methods.emulator import Emulator, dependent_columns
 
-BRIEF = {"pairs": 10_000, "options": {"steps": 200, "members": 1, "generator": "mixture"}}
-
-
-@pytest.fixture
-def brief_emulators(monkeypatch):
-    gaussian = {"generator": "mixture", "components": 1, "members": 1}
-    choices = {"prior": [gaussian | {"steps": 50}], "likelihood": [gaussian | {"steps": 300}]}
-    monkeypatch.setattr(emulation, "EMULATORS", choices)
+GAUSSIAN = {"generator": "mixture", "components": 1, "members": 1, "steps": 200}
+BRIEF = {
+    "pairs": 10_000,
+    "emulator_options": GAUSSIAN,
+    "options": {"steps": 200, "members": 1, "generator": "mixture"},
+}
 
 
 def experiment(n):
@@ -37,14 +35,11 @@ def squares(n):
     return y.square() + torch.randn(n, 3) / 10, y
 
 
-def test_the_emulator_keeps_kinds_bounds_and_settings(brief_emulators, monkeypatch):
+def test_the_emulator_keeps_kinds_bounds_and_settings(monkeypatch):
     drawn, pairs = [], Emulator.pairs
     monkeypatch.setattr(Emulator, "pairs", lambda *a: drawn.append(pairs(*a)) or drawn[0])
-
-    with pytest.warns(cgmmd.Notice, match="direct fit"):
-        monkeypatch.setattr(emulation, "_held_out_loss", lambda *_: 0.0)
-        sampler = cgmmd.make("mdn_emulated", pairs=5000, options={"steps": 5, "members": 1})
-        sampler.fit(*experiment(3000), (0, 1))
+    untrained = {"options": {"generator": "linear", "members": 1}}
+    cgmmd.make("mdn_emulated", **BRIEF | untrained).fit(*experiment(3000), (0, 1))
 
     (counts, answers, dose, response, idle), y = drawn[0][0].T, drawn[0][1][:, 0]
 
@@ -63,7 +58,7 @@ def test_two_columns_whose_product_depends_on_y_are_emulated():
     assert dependent_columns(x, y[:, None]).tolist() == [True, False, True]
 
 
-def test_a_right_emulator_helps_and_is_not_saved(brief_emulators, tmp_path):
+def test_a_right_emulator_helps_and_is_not_saved(tmp_path):
     y, truth = torch.randn(2500, 2).split([500, 2000])
     x, query = (t[:, :1] + t[:, 1:].exp() * torch.randn(len(t), 10) for t in (y, truth))
     sampler = cgmmd.make("mdn_emulated", **BRIEF).fit(x, y)
@@ -82,7 +77,7 @@ def test_a_right_emulator_helps_and_is_not_saved(brief_emulators, tmp_path):
         assert sum("encoder.first.weight" in name for name in file.keys()) == 1  # noqa: SIM118
 
 
-def test_a_wrong_emulator_leaves_exactly_the_direct_fit(brief_emulators):
+def test_a_wrong_emulator_leaves_exactly_the_direct_fit():
     y, x = squares(600)  # now the hard direction is the emulator's, which has one Gaussian
 
     with pytest.warns(cgmmd.Notice, match="direct fit of mdn: emulation did not lower the loss"):

@@ -112,6 +112,23 @@ def test_a_simulator_that_cannot_work_is_explained(simulator, message):
         Task.from_simulator(PRIOR, simulator).pairs(500)
 
 
+@pytest.mark.parametrize("limit", [-np.inf, 1], ids=["always", "at times"])
+def test_the_user_sees_their_own_traceback(limit):
+    def solve(y):
+        return y if (y < limit).all() else {}["rate"]
+
+    task = Task.from_simulator(PRIOR, lambda y: solve(y))
+    frames = r"test_evaluation.py.*in <lambda>.*in solve.*KeyError: 'rate'"
+    counts = r"(\d+) of \d+ simulations failed: \1 raised an error, and 0 held NaN"
+
+    with (
+        pytest.warns(cgmmd.Notice, match=f"(?s){counts}.*{frames}")
+        if limit == 1
+        else pytest.raises(ValueError, match=f"(?s){frames}")
+    ):
+        task.pairs(300)
+
+
 def test_evaluate_takes_names_classes_and_samplers():
     task = Task.from_simulator(PRIOR, lambda y: y + 0.1 * torch.randn_like(y))
     sampler, quick = cgmmd.make("cgmmd", preset="smoke"), {"preset": "smoke"}

@@ -143,8 +143,10 @@ def test_the_leaderboard_has_every_method():
         {*read_suites(f"leaderboard/{name}")[0].grids[0].methods}
         for name in ("vectors", "sequential", "superres")
     )
+    emulated = {m for grid in read_suites("leaderboard/emulation")[0].grids for m in grid.methods}
 
-    assert vectors | sequential == images == {*cgmmd.available()} - {"ensemble"}  # a wrapper
+    assert vectors | sequential == images
+    assert images | emulated == {*cgmmd.available()} - {"ensemble"}  # which mdn is on few rows
 
 
 @pytest.mark.parametrize("name", ["helix", "circle"])

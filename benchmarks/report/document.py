@@ -1,6 +1,6 @@
 r"""What a report consists of, whatever its format."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,6 +46,7 @@ class Plot(NamedTuple):
         found: The comparisons that it shows.
         metric: The score that it shows.
         observations: The most observations at which it shows draws.
+        printed: Published scores against the number of pairs, by task and method.
     """
 
     name: str
@@ -54,6 +55,7 @@ class Plot(NamedTuple):
     found: Sequence[Comparison]
     metric: str = ""
     observations: int = 2
+    printed: Mapping[str, Mapping[str, Sequence[Sequence[float]]]] = {}
 
 
 @dataclass

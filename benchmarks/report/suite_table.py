@@ -59,7 +59,8 @@ class SuiteTable:
             remarks.append(f"These cells have no {' and no '.join(absent)}.")
 
         kinds = filter(None, [t.figure] if scored else [])
-        plots = [Plot(t.name, k, title, scored, t.metrics[0], t.observations or 2) for k in kinds]
+        shown = scored, t.metrics[0], t.observations or 2, t.printed_sizes
+        plots = [Plot(t.name, kind, title, *shown) for kind in kinds]
 
         return Section(t.name, title, t.caption, sheets, remarks, plots, True)
 

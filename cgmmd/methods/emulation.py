@@ -15,6 +15,7 @@ from statistics import fmean
 from typing import Any, ClassVar, Literal, cast
 
 import torch
+from pydantic import JsonValue
 from torch import Tensor
 
 from cgmmd.data.encoding import Encoding
@@ -54,12 +55,14 @@ class EmulationOptions(NamedOptions):
     r"""
     Arguments:
         emulator: The name of the method that models the prior, and x given y.
+        emulator_options: That method's options.
         pairs: The number of emulated pairs. By default 40 for each real one, up to a million.
     """
 
     members: ClassVar[int] = 1  # type: ignore[misc]
     method: str = "diffusion"
     emulator: Literal["cgmmd", "mdn"] = "mdn"
+    emulator_options: dict[str, JsonValue] | None = None
     pairs: Count | None = None
 
 
@@ -81,6 +84,10 @@ class Emulation(NamedEnsemble):
 
     options: EmulationOptions
     is_emulated: bool
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        options_for(sampler_class(self.options.emulator), self.options.emulator_options or {})
 
     @classmethod
     def wrapped(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
@@ -148,7 +155,9 @@ class Emulation(NamedEnsemble):
 
         method, seed = sampler_class(self.options.emulator), derive_seed(self.seed, stage)
         choices = [{"generator": "smooth"}] if self.preset == "smoke" else EMULATORS[stage]
-        parts = [method(seed=seed, device=self.device, preset=self.preset, **o) for o in choices]
+        settings: dict[str, Any] = {"seed": seed, "device": self.device, "preset": self.preset}
+        given = self.options.emulator_options or {}
+        parts = [method(**settings | options | given) for options in choices]
 
         for i, part in enumerate(parts):
             self._fit_part(part, f"{stage} {i}", encoding, x, y, held)

@@ -24,6 +24,7 @@ from benchmarks.report.entries import heading_of
 __all__ = ["Point", "front", "pareto", "seeds", "sizes"]
 
 TIMES = {"seconds_per_batch": "seconds to draw a batch", "fit_seconds": "seconds to fit"}
+LINES = ("o-", "s--", "^:", "D-.")
 MOST_LABELS, LONGEST_LABEL = 25, 40
 
 
@@ -95,37 +96,41 @@ def front(plot: Plot) -> Figure | None:
 
 
 def sizes(plot: Plot) -> Figure | None:
-    r"""Shows a line for each method and task, against the number of pairs."""
+    r"""Shows a panel for each task, with a line for each method against the number of pairs."""
 
-    found, lines = sorted(plot.found, key=lambda c: c.setting.n_train), defaultdict(list)
-    tasks = labels([replace(c, setting=c.setting._replace(n_train=0)) for c in found])
+    found = sorted(plot.found, key=lambda c: c.setting.n_train)
+    titles = labels([replace(c, setting=c.setting._replace(n_train=0)) for c in found])
+    panels: dict[tuple[str, str], dict] = defaultdict(lambda: defaultdict(list))
 
-    for comparison, task in zip(found, tasks, strict=True):
+    for comparison, title in zip(found, titles, strict=True):
         for row in comparison.rows:
             if (score := row.estimate(plot.metric)) and not row.is_bound(plot.metric):
-                line = row.key, row.name + f" on {task}" * (len({*tasks}) > 1)
-                lines[line].append((comparison.setting.n_train, score.mean, score.error or 0))
+                point = comparison.setting.n_train, score.mean, score.error or 0
+                panels[comparison.setting.task, title][row.key[0], row.name].append(point)
 
-    if not lines:
+    if not panels:
         return None
 
-    axes = (figure := Figure((5.6, 3.8), layout="constrained")).subplots()
+    columns, rows = min(len(panels), 3), math.ceil(len(panels) / 3)
+    figure = Figure((2.0 + 3.6 * columns, 3.8 * rows), layout="constrained")
 
-    for (((method, _), name), points), shape in zip(
-        lines.items(), cycle(("o-", "s--", "^:", "D-."))
-    ):
-        counts, means, errors = zip(*points, strict=True)
-        axes.errorbar(counts, means, errors, fmt=shape, color=color_of(method), label=name)
+    for place, ((task, title), lines) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(rows, columns, place, title=title if len(panels) > 1 else "")
 
-    is_positive = all(mean > 0 for points in lines.values() for _, mean, _ in points)
-    axes.set(xscale="log", xlabel="training pairs", ylabel=heading_of(plot.metric))
-    axes.set_xticks(sorted({c.setting.n_train for c in plot.found}))
-    _plain_ticks(axes, "x")
-    axes.legend()
+        for ((method, name), points), shape in zip(lines.items(), cycle(LINES)):
+            axes.errorbar(*zip(*points, strict=True), fmt=shape, color=color_of(method), label=name)
+        for (name, points), shape in zip(plot.printed.get(task, {}).items(), cycle(LINES)):
+            style: dict = {"color": "0.6", "fillstyle": "none", "linewidth": 0.8}
+            axes.plot(*zip(*points, strict=True), shape, label=f"{name}, as printed", **style)
 
-    if is_positive and METRICS[plot.metric].best == "lower":
-        axes.set_yscale("log")
-        _plain_ticks(axes, "y")
+        axes.set(xscale="log", xlabel="training pairs", ylabel=heading_of(plot.metric))
+        axes.set_xticks(sorted({c.setting.n_train for c in plot.found}))
+        _plain_ticks(axes, "x")
+        axes.legend()
+
+        if axes.dataLim.y0 > 0 and METRICS[plot.metric].best == "lower":
+            axes.set_yscale("log")
+            _plain_ticks(axes, "y")
 
     return figure
 
