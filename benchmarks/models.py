@@ -1,5 +1,6 @@
 r"""The fitted models of cells: loaded where they still hold, and else fitted and kept."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -101,7 +102,7 @@ class Models:
             _warm.add(cell.method)
 
             # The first fit in a process pays for imports, which are no part of a fit time.
-            with suppress(Exception):
+            with suppress(Exception), warnings.catch_warnings(action="ignore"):
                 trial_fit = method(device=cell.device, preset="smoke", **supply)
                 trial_fit.fit(x[:WARM_UP_ROWS], y[:WARM_UP_ROWS], task.bounds, kinds=task.kinds)
 

@@ -4,12 +4,14 @@ import re
 import shlex
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import cgmmd
 from benchmarks.cli import main
 from benchmarks.suites import built_in
 
@@ -43,11 +45,14 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 @pages_with(lambda page: blocks(page, "python") and page.stem != "sweeps")  # which needs SLURM
-def test_the_python_runs(page):
+def test_the_python_runs(page, monkeypatch):
     namespace = {"__name__": "example"}
 
+    if page.stem == "simulators":  # whose fits take minutes
+        monkeypatch.setattr(cgmmd, "make", partial(cgmmd.make, preset="smoke"))
+
     for block in blocks(page, "python"):
-        exec(compile(block, page, "exec"), namespace)
+        exec(compile(block.replace("10_000", "1000"), page, "exec"), namespace)
 
     assert "cgmmd" in namespace
 

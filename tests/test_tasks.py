@@ -33,7 +33,7 @@ def test_pairs_are_seeded_finite_and_shaped_like_the_reference(name):
     assert x.isfinite().all()
     count = 5 if name in ("mirror", "random") else 10
 
-    assert (observations.shape, draws.shape) == ((count, x.shape[1]), (count, 10_000, y.shape[1]))
+    assert (observations.shape, draws.shape) == ((count, *x.shape[1:]), (count, 10_000, y.shape[1]))
     assert torch.equal(x, task.pairs(50, seed=1)[0])
     assert not torch.equal(y, task.pairs(50, seed=2)[1])
     assert not torch.equal(y, task.pairs(50, seed=1, split="held out")[1])
