@@ -14,6 +14,7 @@ from cgmmd.data.images import Rows, is_image
 from cgmmd.options import Absent, Count, Positive
 from cgmmd.randomness import derive_seed, integers, normal, reseeded
 from cgmmd.storage.files import digest
+from cgmmd.summarising import SequencePairs
 from cgmmd.training.loop import Objective
 
 __all__ = ["DistilledDiffusion", "distillation_target"]
@@ -79,6 +80,16 @@ class DistilledDiffusion(Diffusion):
         start = {"teacher_steps": 16 if self.preset == "smoke" else 32, "sampling_steps": 4}
 
         return teacher | halving | start
+
+    def _train_with_summary(self, series: SequencePairs) -> None:
+        teacher = self.options.teacher
+
+        if not (isinstance(teacher, Diffusion) and teacher.fitted and teacher.encoding.x.summary):
+            return super()._train_with_summary(series)
+
+        self._configure(replace(self.encoding, x=teacher.encoding.x))
+        summaries = series.summaries(teacher.encoding.x.summary)
+        self._train(*self._training_pairs(summaries, series.pairs.y))
 
     def _learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
         if isinstance(self.options.teacher, Diffusion):

@@ -97,7 +97,7 @@ class SbiSampler(Sampler):
         (trained,) = (module for module in self.network.modules() if isinstance(module, Summary))
         weights = {n: t for n, t in self.network.state_dict().items() if "embedding_net" not in n}
 
-        conditions = series.conditions(trained.eval(), trained.of(x))
+        conditions = series.conditions(trained.eval(), series.summaries(trained))
         zeros = torch.zeros_like(conditions.warps)
         conditions = replace(conditions, warps=zeros, scaler=Scaler.affine(zeros[0], zeros[0] + 1))
 
@@ -156,12 +156,12 @@ class _ByRow(nn.Module):
     def __init__(self, summary: Summary, x: Sequences) -> None:
         super().__init__()
 
-        self.summary, self.padded = summary, lambda rows: x.padded(rows)  # which no copy copies
+        self.summary, self.subset = summary, lambda rows: x.subset(rows)  # so no copy copies x
 
     def forward(self, rows: Tensor) -> Tensor:
         device = self.summary.scaling.device
 
-        return self.summary(*self.padded(rows.flatten().long().to(device))).to(rows.device)
+        return self.summary.of(self.subset(rows.flatten().long().to(device))).to(rows.device)
 
 
 @contextmanager

@@ -32,7 +32,6 @@ from cgmmd.training.checkpoint import Checkpoint
 from cgmmd.training.loop import TrainingOptions
 from cgmmd.training.replay import Replay
 from cgmmd.training.summary import SummaryTraining
-from cgmmd.training.validation import held_out_last
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -352,16 +351,14 @@ class Sampler(ABC):
         r"""Trains the summary, and then the method on its outputs. Both hold out the same rows."""
 
         share = getattr(self.options, "validation", TrainingOptions.validation)
-        rows, y, self._validation_rows = held_out_last(series.pairs.x, series.pairs.y, share)
-        summary = series.new_summary(summary_of(self.options))
-        x = summary.encoded(series.x).subset(rows[:, 0].long())
+        series, self._validation_rows = series.held_out_last(share)
+        summary, y = series.new_summary(summary_of(self.options)), series.pairs.y
 
-        training = SummaryTraining(
-            self._summary_losses, self.preset, self.checkpoint, self.progress
+        SummaryTraining(self._summary_losses, self.preset, self.checkpoint, self.progress).run(
+            summary, series.encoded(summary), y, self.encoding.y, self._validation_rows
         )
-        training.run(summary, x, y, self.encoding.y, self._validation_rows)
 
-        summaries = summary.of(x)
+        summaries = series.summaries(summary)
         self._configure(replace(self.encoding, x=series.conditions(summary, summaries)))
         self._train(*self._training_pairs(summaries, y))
 

@@ -15,6 +15,7 @@ from cgmmd.data.sequences import Sequences, is_list
 from cgmmd.networks.summaries import Summary, make_summary
 from cgmmd.options import Absent, Options
 from cgmmd.randomness import Initialisation
+from cgmmd.training.validation import held_out_last
 
 __all__ = ["SequencePairs", "SummaryOptions", "summary_of"]
 
@@ -60,6 +61,11 @@ class SequencePairs(NamedTuple):
             x = Sequences.of(pairs.x, device)
             pairs = pairs._replace(x=torch.arange(len(x), device=device).double()[:, None])
         else:
+            if is_frame(x) and is_frame(y):
+                from cgmmd.tables.targets import check_index  # imports pandas
+
+                check_index(x, y)
+
             x = Sequences.of(x, device)
             pairs = Pairs.of(torch.arange(len(x)), y, kinds, device)
 
@@ -71,6 +77,24 @@ class SequencePairs(NamedTuple):
     @property
     def rows(self) -> Tensor:
         return self.pairs.x[:, 0].long()
+
+    def held_out_last(self, share: float) -> tuple[Self, int]:
+        r"""Moves the pairs to hold out to the end, and counts them."""
+
+        places = torch.arange(len(self.rows), device=self.rows.device)
+        _, order, held = held_out_last(self.x.keys()[self.rows], places, share)
+        pairs = self.pairs._replace(x=self.pairs.x[order], y=self.pairs.y[order])
+
+        return self._replace(pairs=pairs), held
+
+    def encoded(self, summary: Summary) -> Sequences:
+        r"""Returns each pair's series or set, in a network's standard units."""
+
+        return summary.encoded(self.x).subset(self.rows)
+
+    @torch.no_grad()
+    def summaries(self, summary: Summary) -> Tensor:
+        return summary.of(self.encoded(summary))
 
     def new_summary(self, choice: Any) -> Summary:
         r"""Returns an untrained network, with the units and the lengths of these pairs."""

@@ -1,6 +1,7 @@
 """Emulation: the emulator's pairs, the choice on real pairs, and the model that is left."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from safetensors import safe_open
@@ -9,8 +10,9 @@ import cgmmd
 from benchmarks.cells import Cell
 from benchmarks.keys import sources_of
 from benchmarks.tasks.base import make_task
+from cgmmd.data.encoding import Encoding, Pairs
 from cgmmd.methods import emulation
-from cgmmd.methods.emulator import Emulator, dependent_columns
+from cgmmd.methods.emulator import Emulator, Roles
 
 GAUSSIAN = {"generator": "mixture", "components": 1, "members": 1, "steps": 200}
 BRIEF = {
@@ -51,11 +53,28 @@ def test_the_emulator_keeps_kinds_bounds_and_settings(monkeypatch):
     assert abs(np.corrcoef(idle, y)[0, 1]) < 0.05
 
 
+def roles(x, y):
+    pairs = Pairs.of(x, y, None, torch.device("cpu"))
+
+    return [mask.int().tolist() for mask in Roles.of(Encoding.fit(pairs), pairs.x, pairs.y)]
+
+
+def test_a_dose_is_a_setting_and_noise_is_idle():
+    assert roles(*experiment(3000)) == [[1, 1, 0, 1, 0], [0, 0, 1, 0, 0]]
+
+
+def test_a_category_is_emulated_whole():
+    y = np.random.default_rng(0).normal(size=1000)
+    colours = np.where(np.arange(1000) < 20, "rare", np.where(y > 0, "red", "blue"))
+
+    assert roles(pd.DataFrame({"colour": colours}), y)[0] == [1, 1, 1]
+
+
 def test_two_columns_whose_product_depends_on_y_are_emulated():
     y, (first, noise, idle) = 2 * torch.rand(3000) - 1, torch.randn(3, 3000)
     x = torch.stack((first, idle, y * first + (1 - y * y).sqrt() * noise), dim=1)
 
-    assert dependent_columns(x, y[:, None]).tolist() == [True, False, True]
+    assert roles(x, y)[0] == [1, 0, 1]
 
 
 def test_a_right_emulator_helps_and_is_not_saved(tmp_path):
@@ -126,6 +145,22 @@ def test_no_stage_trains_on_the_pairs_that_judge(method, monkeypatch):
 
     assert [len(rows) for rows in (*trained[:2], *judged)] == [270, 1270, 30, 30]
     assert not set.union(*trained) & set.union(*judged)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("ensemble", {"method": "mdn_emulated"}),
+        ("emulated", {"method": "ensemble"}),
+        ("emulated", {"method": "quantile_forest", "summary": "set"}),
+    ],
+)
+def test_wrappers_nest_and_take_doubles(name, options, tmp_path):
+    x, y = (part.double().numpy() for part in squares(250))
+    sampler = cgmmd.make(name, preset="smoke", **options).fit(x, y)
+    sampler.save(path := tmp_path / "model.safetensors")
+
+    assert np.array_equal(cgmmd.load(path).sample(x, seed=0), sampler.sample(x, seed=0))
 
 
 def test_a_record_depends_on_the_emulators_code():

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from torch import nn
 
 import cgmmd
+from benchmarks.cli import main
 from benchmarks.tasks.base import make_task
 from cgmmd.data.sequences import Sequences
 from cgmmd.networks.summaries import make_summary
+from cgmmd.summarising import SequencePairs
 
 CPU = torch.device("cpu")
 TAKERS = ["cgmmd", "cgmmd_emulated", "cgmmd_paper", "diffusion", "distilled_diffusion", "ensemble"]
@@ -146,6 +148,86 @@ def test_a_bad_module_and_odd_queries_are_explained(fitted):
         fitted.sample(np.zeros((4, 9, 3)))
     with pytest.warns(cgmmd.Notice, match="length outside the training range of 5 to 60"):
         fitted.sample(trials(1, 61, 61)[0])
+
+
+def test_a_series_of_arrays_must_be_aligned():
+    x, y = trials(30, channels=())
+
+    with pytest.raises(ValueError, match="one index in two orders"):
+        cgmmd.make("cgmmd", summary="set").fit(pd.Series(x)[::-1], pd.Series(y))
+
+
+def test_copies_of_a_row_are_held_out_together():
+    x, y = trials(150)
+    series, held = SequencePairs.of(x + x, np.tile(y, (2, 1)), None, CPU).held_out_last(0.1)
+    trained, judged = ({*(rows % 150).tolist()} for rows in series.rows.split([300 - held, held]))
+
+    assert len(judged) == 15
+    assert not trained & judged
+
+
+def test_a_fixed_first_step_does_not_set_the_warps():
+    x = Sequences.of((2 * torch.rand(100_000, 1) * torch.arange(16)).sin(), CPU)
+    (summary := make_summary("series", step=(), lengths=(16, 16), features=8)).start_from(x)
+
+    assert summary._with_warped(summary.encoded(x).values).std(0) == pytest.approx([1, 1], abs=0.05)
+
+
+def test_one_long_row_does_not_pad_the_others():
+    summary, sizes = make_summary("set", step=(), lengths=(20, 30_000), features=8), []
+    summary.register_forward_pre_hook(lambda _, inputs: sizes.append(inputs[0].numel()))
+    summary.of(Sequences.of([torch.randn(30_000), *torch.randn(250, 20)], CPU))
+
+    assert sum(sizes) < 100_000
+
+
+def test_a_module_may_normalise_its_batches():
+    module = nn.Sequential(Pooled(), nn.BatchNorm1d(8))
+    sampler = cgmmd.make("mdn", summary=module, preset="smoke").fit(*trials(40))
+
+    assert np.isfinite(sampler.sample(trials(3)[0])).all()
+
+
+def test_a_student_takes_its_teachers_summary():
+    settings, pairs = {"summary": "set", "preset": "smoke"}, trials(60)
+    teacher = cgmmd.make("diffusion", seed=1, **settings).fit(*pairs)
+    student = cgmmd.make("distilled_diffusion", teacher=teacher, **settings).fit(*pairs)
+
+    assert student.encoding.x.summary is teacher.encoding.x.summary
+
+
+def test_the_commands_keep_the_channels_of_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x, y = trials(80, 9, 9)
+    np.savez("pairs.npz", x=np.stack(x), y=y)
+
+    assert (
+        main(["fit", "pairs.npz", "--out", "m", "--preset", "smoke", "--set", "summary=set"]) == 0
+    )
+    assert (
+        main(
+            [
+                "sample",
+                "m",
+                "pairs.npz",
+                "--quantiles",
+                "0.5",
+                "-n",
+                "20",
+                "--seed",
+                "0",
+                "--out",
+                "q.csv",
+            ]
+        )
+        == 0
+    )
+
+    sampler, written = cgmmd.load("m"), pd.read_csv("q.csv").to_numpy()[:, -2:]
+
+    assert sampler.encoding.x.summary.step == (2,)
+    assert np.allclose(written, sampler.quantiles(x, [0.5], seed=0, n=20)[:, 0], atol=1e-4)
+    assert make_task("table", path="pairs.npz").pairs(5)[0].shape == (5, 9, 2)
 
 
 def test_the_posterior_of_a_set_narrows_as_it_grows():

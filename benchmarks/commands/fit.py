@@ -37,7 +37,7 @@ def execute(arguments: Namespace) -> int:
     check_output(a.out, a.file)
 
     from cgmmd.tables.options import Selection
-    from cgmmd.tables.pairs import read_pairs  # imports pandas
+    from cgmmd.tables.pairs import read_pairs, with_channels  # imports pandas
     from cgmmd.tables.reading import TABLE_SUFFIXES
 
     if a.out.suffix.lower() in (*TABLE_SUFFIXES, ".py"):
@@ -53,6 +53,7 @@ def execute(arguments: Namespace) -> int:
         raise ValueError(f"{a.method} cannot be saved, as it has no _build.")
 
     sampler = method(seed=a.seed, device=a.device, preset=a.preset, **options)
+    x = with_channels(x) if options.get("summary") else x
     sampler.fit(x, y, bounds, kinds=kinds, progress=sys.stderr.isatty()).save(a.out)
 
     print(f"Fitted {a.method} to {len(y):,} rows in {sampler.fit_seconds:.1f} s.")

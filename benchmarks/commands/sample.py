@@ -40,7 +40,7 @@ def execute(arguments: Namespace) -> int:
         raise ValueError(f"Draws are written as CSV, so --out cannot end in {a.out.suffix}.")
 
     sampler = load(a.model, a.device, a.method and method_class(a.method))
-    query = read_query(sampler, a.file, Format(**table_options(a)))
+    query = read_query(sampler, a.file, Format(**table_options(a)), bool(a.quantiles))
     n = a.n or (DRAWS_FOR_QUANTILES if a.quantiles else 1)
 
     write_draws(sampler, query, a.out, n, a.seed, a.quantiles, sys.stderr.isatty())

@@ -17,7 +17,7 @@ from cgmmd.data.arrays import as_rows, check_lengths, has_text, is_frame
 from cgmmd.data.layout import Kinds, Layout
 from cgmmd.tables.columns import Columns, as_frame, typed
 from cgmmd.tables.options import Selection
-from cgmmd.tables.pairs import read_pairs
+from cgmmd.tables.pairs import read_pairs, with_channels
 from cgmmd.tables.targets import numeric_targets
 
 __all__ = ["ArrayTask", "TableTask"]
@@ -102,9 +102,9 @@ class TableTask(FiniteTask):
 
         pairs = read_pairs(replace(self.options, path=str(located(self.options.path))))
         x, y, self.kinds = _with_numeric_targets(pairs.x, pairs.y, pairs.kinds)
-        self.bounds = pairs.bounds
+        self.bounds, x = pairs.bounds, with_channels(x)
 
-        return x, y
+        return x if is_frame(x) else _with_columns(x, "x"), y
 
 
 def _with_numeric_targets(x: Any, y: Any, kinds: Kinds) -> tuple[Any, Tensor, Kinds]:

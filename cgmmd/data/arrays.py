@@ -20,6 +20,7 @@ __all__ = [
     "is_frame",
 ]
 
+RAGGED = " For unequal lengths, give the sampler a `summary`, and score its draws with x=None."
 COMPACT = ("uint8", "float16", "torch.uint8", "torch.float16")
 
 
@@ -46,7 +47,9 @@ def as_tensor(values: Any, name: str, compact: bool = False) -> Tensor:
         flat = np.ma.filled(array.astype(dtype, copy=False), np.nan).ravel()
         array = np.require(flat, requirements=["W", "A"]).view(np.ndarray).reshape(array.shape)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+        hint = RAGGED if name == "x" and "inhomogeneous" in str(error) else ""
+        message = f"{name} must be a rectangular array of real numbers: {error}{hint}"
+        raise ValueError(message) from None
 
     return torch.from_numpy(array)
 

@@ -89,6 +89,14 @@ class Sequences:
     def __len__(self) -> int:
         return len(self.lengths)
 
+    def keys(self) -> Tensor:
+        r"""Returns a number :math:`(N, 1)` for each row, which its copies share."""
+
+        weights = torch.arange(1, self.values.shape[1] + 1, device=self.values.device).sin()
+        steps = (self.values.double() @ weights.double()).sin()
+
+        return torch.segment_reduce(steps, "sum", lengths=self.lengths)[:, None]
+
     def subset(self, rows: Tensor) -> Self:
         return replace(self, lengths=self.lengths[rows], starts=self.starts[rows])
 

@@ -89,6 +89,14 @@ class Targets:
 
         return cls(layout, units, constraints, scaler, Support(bounds, walls, shares))
 
+    def as_encoded(self, y: Tensor) -> Self:
+        r"""Returns the map that a model of a density needs, whichever units this one has."""
+
+        if self.units == "encoded":
+            return self
+
+        return self.fit(y, self.layout, "encoded", self.constraints, self.support.bounds)
+
     @property
     def features(self) -> int:
         return len(self.scaler.center)

@@ -22,7 +22,7 @@ from cgmmd.data.encoding import Encoding
 from cgmmd.data.scaling import Scaler
 from cgmmd.losses.discrepancy import kernel_score
 from cgmmd.losses.kernels import logarithmic
-from cgmmd.methods.emulator import Emulator, dependent_columns
+from cgmmd.methods.emulator import Emulator, Roles
 from cgmmd.methods.ensemble import Ensemble
 from cgmmd.methods.named_ensemble import NamedEnsemble, NamedOptions
 from cgmmd.methods.selection import Selection
@@ -124,20 +124,20 @@ class Emulation(NamedEnsemble):
             return "images are not emulated"
         if len(x) < LEAST_ROWS:
             return f"under {LEAST_ROWS} pairs are too few to judge an emulator"
-
-        is_dependent = dependent_columns(self.encoding.x.encode(x), self.encoding.y.encode(y))
-
-        if not 0 < (count := int(is_dependent.sum())) <= MOST_COLUMNS:
-            return f"{count} columns of x depend on y, and an emulator takes 1 to {MOST_COLUMNS}"
-
         if not (held := self._validation_rows):
             x, y, held = held_out_last(x, y, TrainingOptions.validation)
 
+        encoding = replace(self.encoding, y=self.encoding.y.as_encoded(y))
+        columns = Roles.of(encoding, x[:-held], y[:-held])
+
+        if not 0 < (count := int(columns.is_dependent.sum())) <= MOST_COLUMNS:
+            return f"{count} columns of x depend on y, and an emulator takes 1 to {MOST_COLUMNS}"
+
         direct = self._fit_part(self._new_member(), "direct", self.encoding, x, y, held)
-        emulator = Emulator.fit(partial(self._best_model, held), self.encoding, x, y, is_dependent)
+        emulator = Emulator.fit(partial(self._best_model, held), encoding, x, y, columns)
 
         usual = min(PAIRS_PER_ROW * len(x), MOST_PAIRS, MOST_VALUES // x.shape[1])
-        new_x, new_y = emulator.pairs(self.options.pairs or usual)
+        new_x, new_y = emulator.pairs(self.options.pairs or usual, x[:-held])
         x, y = torch.cat((new_x, x)), torch.cat((new_y.to(y), y))
 
         student = self._new_member(**self._student_options(direct, len(new_x)))
@@ -170,7 +170,7 @@ class Emulation(NamedEnsemble):
     def _student_options(self, direct: Sampler, pairs: int) -> dict[str, Any]:
         r"""Spares `cgmmd` and `mdn` a second race, and most of the steps that so many rows get."""
 
-        is_chosen = self._member_options().get("generator", "auto") == "auto"
+        is_chosen = getattr(self._new_member().options, "generator", None) == "auto"
 
         if not (isinstance(first := _fits(direct)[0], Selection) and is_chosen):
             return {}
@@ -253,7 +253,9 @@ def _held_out_loss(sampler: Sampler, x: Tensor, y: Tensor, held: int) -> float:
     x, y = x[-held:], y[-held:]
 
     with sampler._seeded_generators(derive_seed(sampler.seed, "held out")):
-        if not isinstance(first, NeuralSampler):
+        if not isinstance(first, NeuralSampler) or first.teacher_of(
+            {}
+        ):  # whose loss is not its own
             draws = sampler._seeded_draws(x, SCORED_DRAWS, sampler.seed)
             kernel, encode = partial(logarithmic, bandwidth=BANDWIDTH), Scaler.fit(y).encode
 

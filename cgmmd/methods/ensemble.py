@@ -32,6 +32,7 @@ from cgmmd.sampler import Sampler
 __all__ = ["Ensemble", "EnsembleOptions"]
 
 MOST_MEMBERS, BLOCK_ROWS = 5, 16
+OWN_OPTIONS = {"members", "method", "options", "summary"}  # whatever a member has by these names
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Ensemble(Sampler):
         # The options show what the members used.
         used, own = self.members[0].options.as_dict(), self.options.as_dict()
         self.options = replace(
-            self.options, **{n: used[n] for n in (used.keys() & own) - {"members", "summary"}}
+            self.options, **{n: used[n] for n in (used.keys() & own) - OWN_OPTIONS}
         )
 
     def _build(self) -> nn.Module:

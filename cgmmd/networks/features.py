@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from cgmmd.networks.layers import ClosedForm, LeastSquares, asinh
 from cgmmd.randomness import permutation
 
-__all__ = ["Features", "depends", "fit_warps", "interacts"]
+__all__ = ["MOST_PRODUCTS", "Features", "depends", "fit_warps", "interacts"]
 
 START_VALUES, LEAST_START_ROWS = 2**22, 4096  # further rows would only cost time and memory
 WARP_ROWS, WARP_WIDTHS = 2048, (10, 3, 1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)

@@ -17,6 +17,7 @@ from cgmmd.networks.features import fit_warps
 from cgmmd.networks.layers import ResidualMLP, asinh
 from cgmmd.notices import notify
 from cgmmd.options import Absent
+from cgmmd.randomness import integers
 
 __all__ = ["SeriesSummary", "SetSummary", "Summary", "make_summary"]
 
@@ -60,8 +61,7 @@ class Summary(nn.Module):
         scaler = Scaler.fit(x.values if len(self.step) < 2 else x.values.view(-1, 1))
         self.scaling.copy_(torch.stack((scaler.center, scaler.scale, scaler.reach)))
 
-        order = torch.randperm(min(len(x.values), PROBED_STEPS), generator=torch.Generator())
-        some = x.values[order * (len(x.values) // len(order))]
+        some = x.values[integers(len(x.values), PROBED_STEPS, device=x.values.device)]
         self.warps.copy_(fit_warps(Scaler(*self.scaling).encode(some)))
 
     def encoded(self, x: Sequences) -> Sequences:
@@ -69,9 +69,11 @@ class Summary(nn.Module):
 
         return replace(x, values=torch.cat(list(parts)).clamp_(-1e4, 1e4))
 
-    @torch.no_grad()
     def of(self, x: Sequences, rows_at_once: float = math.inf) -> Tensor:
-        r"""Returns the summaries :math:`(N, k)` of rows in standard units, in bounded memory."""
+        r"""Returns the summaries :math:`(N, k)` of rows in standard units.
+
+        Rows of like lengths go together, so that a long one does not pad all the others.
+        """
 
         (lengths, order), parts, start = x.lengths.sort(descending=True, stable=True), [], 0
 
@@ -81,6 +83,7 @@ class Summary(nn.Module):
 
         return torch.cat(parts)[order.argsort()]
 
+    @torch.no_grad()
     def of_query(self, x: Any, rows_at_once: float = math.inf) -> Tensor:
         r"""Does the same for what a user passes."""
 
@@ -231,7 +234,8 @@ class OwnSummary(Summary):
     def start_from(self, x: Sequences) -> None:
         super().start_from(x)
 
-        self.features = self.eval().of(self.encoded(x).subset(x.lengths.argsort()[:2])).shape[1]
+        with torch.no_grad():
+            self.features = self.eval().of(self.encoded(x).subset(x.lengths.argsort()[:2])).shape[1]
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         distinct, groups = lengths.unique(return_inverse=True)
@@ -239,6 +243,7 @@ class OwnSummary(Summary):
 
         for group, length in enumerate(distinct.tolist()):
             rows = x[groups == group, :length].view(-1, length, *self.step)
+            self.module.train(self.training and len(rows) > 1)  # one row has no batch statistics
 
             if not isinstance(part := self.module(rows), Tensor) or part.shape[:-1] != (len(rows),):
                 found = tuple(part.shape) if isinstance(part, Tensor) else type(part).__name__
@@ -247,7 +252,7 @@ class OwnSummary(Summary):
                     f"({len(rows)}, features), but returned {found}."
                 )
 
-            parts.append(part)
+            parts.append(part.float())
 
         return torch.cat(parts)[groups.argsort(stable=True).argsort()]
 

@@ -27,7 +27,9 @@ __all__ = ["read_query", "write_draws"]
 BLOCK_VALUES = 2**20
 
 
-def read_query(sampler: Sampler, path: str | os.PathLike, options: Format) -> Tensor:
+def read_query(
+    sampler: Sampler, path: str | os.PathLike, options: Format, row_by_row: bool
+) -> Tensor:
     r"""Returns the checked conditions in a file, as a matrix."""
 
     columns, layout = sampler.encoding.x.columns, sampler.encoding.y.layout
@@ -43,9 +45,12 @@ def read_query(sampler: Sampler, path: str | os.PathLike, options: Format) -> Te
             notify("The model was fitted on arrays, so the file's columns are taken in order.")
 
         matrix = with_numbers(frame.drop(columns=arrays or [])).to_numpy()
-        fits = matrix.shape[1] == sampler.x_features
+        shape = sampler.x_shape if matrix.shape[1] == sampler.x_features else (-1,)
 
-        return sampler._query(matrix.reshape(len(frame), *sampler.x_shape) if fits else matrix)
+        if summary := sampler.encoding.x.summary:
+            shape = frame.attrs.get("x_shape") or (-1, *summary.step)
+
+        return sampler._query(matrix.reshape(len(frame), *shape), row_by_row)
 
     if arrays is not None and frame.shape[1] - len(arrays) > len(columns.given) == len(
         columns.used
@@ -67,7 +72,7 @@ def read_query(sampler: Sampler, path: str | os.PathLike, options: Format) -> Te
 
         frame = frame.set_axis(layouts[frame.shape[1]], axis=1)
 
-    return sampler._query(frame)
+    return sampler._query(frame, row_by_row)
 
 
 def write_draws(

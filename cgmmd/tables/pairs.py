@@ -2,8 +2,8 @@ r"""The conditions, targets and bounds that a user picks from a table."""
 
 import csv
 from collections.abc import Sequence
-from math import inf
-from typing import NamedTuple
+from math import inf, prod
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from cgmmd.tables.reading import read_table
 from cgmmd.tables.targets import numeric_targets
 from cgmmd.tables.values import as_categories, as_labels, kind_of, refuse
 
-__all__ = ["Arguments", "read_pairs"]
+__all__ = ["Arguments", "read_pairs", "with_channels"]
 
 
 class Arguments(NamedTuple):
@@ -72,7 +72,18 @@ def read_pairs(selection: Selection) -> Arguments:
     for name in set(categories).intersection(names):
         x[name] = as_categories(x[name])
 
-    return Arguments(typed(x), y, bounds, kinds)
+    (x := typed(x)).attrs["x_shape"] = frame.attrs.get("x_shape")
+
+    return Arguments(x, y, bounds, kinds)
+
+
+def with_channels(x: pd.DataFrame) -> Any:
+    r"""Gives an array :math:`(N, L, C)` of a file its shape again, if all its columns are there."""
+
+    shape = x.attrs.get("x_shape")
+    is_whole = shape and [*x] == [f"x{j}" for j in range(prod(shape))] and x.notna().all(axis=None)
+
+    return x.to_numpy(float).reshape(len(x), *shape or ()) if is_whole else x
 
 
 def _split(text: str) -> list[str]:

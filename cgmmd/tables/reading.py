@@ -99,6 +99,9 @@ def _read_arrays(path: Path) -> pd.DataFrame:
     frame = pd.concat(parts.values(), axis=1)
     frame.attrs["targets"] = list(parts.get("y", ()))
 
+    if arrays["x"].ndim == 3:  # series or sets, with channels
+        frame.attrs["x_shape"] = arrays["x"].shape[1:]
+
     return frame
 
 

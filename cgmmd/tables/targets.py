@@ -15,7 +15,7 @@ from cgmmd.tables.columns import as_frame
 from cgmmd.tables.options import MOST_TARGETS
 from cgmmd.tables.values import BOOLEANS, PROBED_ROWS, as_numbers, kind_of, present
 
-__all__ = ["numeric_targets", "with_numbers"]
+__all__ = ["check_index", "numeric_targets", "with_numbers"]
 
 
 def numeric_targets(x: Any, y: Any, kinds: Kinds = None) -> tuple[Any, np.ndarray, Layout]:
@@ -64,10 +64,14 @@ def _check_rows(x: Any, y: pd.DataFrame) -> None:
         raise ValueError(f"There are {y.shape[1]:,} targets, and the limit is {MOST_TARGETS}.")
     if x is not None and len(x) != len(y):
         raise ValueError(f"The lengths do not match: x has {len(x)} rows, y has {len(y)} rows.")
+    if isinstance(x, pd.DataFrame):
+        check_index(x, y)
 
-    index = x.index if isinstance(x, pd.DataFrame) else y.index
 
-    if not index.equals(y.index) and index.isin(y.index).all():
+def check_index(x: Any, y: Any) -> None:
+    are_pandas = all(isinstance(part, pd.DataFrame | pd.Series) for part in (x, y))
+
+    if are_pandas and not x.index.equals(y.index) and x.index.isin(y.index).all():
         raise ValueError("x and y have one index in two orders. Align it, or reset both.")
 
 

@@ -42,6 +42,7 @@ class SummaryTraining(NamedTuple):
     def run(self, summary: Summary, x: Sequences, y: Tensor, targets: Targets, held: int) -> None:
         r"""Takes x in standard units and y in the user's. The last `held` rows pick the weights."""
 
+        targets = targets.as_encoded(y)
         count, y, walls = len(y) - held, targets.encode(y), targets.support.walls_if_any
         y[:, targets.scaler.constant] = normal(len(y), 1, device=y.device)
         held_x = x.subset(torch.arange(count, len(y), device=y.device))
@@ -52,7 +53,7 @@ class SummaryTraining(NamedTuple):
         head.to(y.device).start_from(y.new_zeros(count, summary.features), y[:count])
 
         def loss(rows: Tensor) -> Tensor:
-            given = summary(*x.padded(rows))
+            given = summary.of(x.subset(rows))
 
             return self.losses(head, given, targets.with_fresh_noise(y[rows])).mean()
 
