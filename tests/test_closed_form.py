@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 from torch import nn
 
+from cgmmd.data.truncation import TruncatedNormal
 from cgmmd.losses.closed_form import log_kernel_loss
 from cgmmd.methods.closed_form import conditional_mmd
 from cgmmd.networks.blend import Blend
 from cgmmd.networks.chain import ChainGenerator
+from cgmmd.networks.conditionals import Conditionals
 from cgmmd.networks.mixture import MixtureGenerator
 
 WALLS = torch.tensor([[-1.0, -0.5], [1.0, 2.0]])
@@ -177,3 +179,14 @@ def test_between_walls_the_gaussians_are_close_to_the_truncated_normal():
     assert stats.norm.cdf(y[:, None], mean, scale) @ np.exp(log_weight) == pytest.approx(
         stats.truncnorm.cdf(y, -0.5, 2), abs=0.02
     )
+
+
+def test_a_component_that_lies_on_a_wall_has_no_wild_gradient():
+    mean = torch.linspace(0, 12, 50).view(1, 1, -1).requires_grad_()
+    cut = TruncatedNormal.between(
+        torch.zeros(1, 1, 1), torch.ones(1, 1, 1), torch.tensor([-1, 1.0])
+    )
+    parts = Conditionals(0 * mean.detach(), mean, torch.ones_like(mean), cut).gaussians(4)
+    log_kernel_loss(*(part[0] for part in parts)).sum().backward()
+
+    assert mean.grad.abs().max() < 20

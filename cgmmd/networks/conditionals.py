@@ -59,7 +59,10 @@ class Conditionals(NamedTuple):
             return log_weight, mean, scale
 
         points, log_shares = _pieces(pieces, mean.dtype, mean.device)
-        low, high = cut.transport(torch.addcmul(mean, scale, points))
+        ends = cut.transport(torch.addcmul(mean, scale, points))
+
+        # A piece on a wall has no width, and a gradient would be divided by that.
+        low, high = ends.where((cut.walls[0] < ends) & (ends < cut.walls[1]), ends.detach())
         parts = log_weight + log_shares, low.lerp(high, 0.5), (high - low) / (2 * QUANTILE) + 1e-6
 
         return tuple(part.transpose(0, 1).flatten(1, 2) for part in parts)  # type: ignore[return-value]
