@@ -51,6 +51,7 @@ VARIANTS = {
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_each_variant_learns(variant):
     options = SHORT | ({} if "generator" in VARIANTS[variant] else {"components": 6})
+    options |= {"depth": 3} if variant == "own generator" else {}  # which refuses another
     sampler = cgmmd.CGMMD(**options | VARIANTS[variant]).fit(
         *parabola(discrete=variant == "discrete")
     )
@@ -126,7 +127,10 @@ def test_the_mixture_learns_its_weights_by_mmd():
 )
 @pytest.mark.parametrize(
     "options",
-    [{"steps": 600, "members": 1}, pytest.param({}, marks=pytest.mark.slow)],
+    [
+        {"steps": 600, "members": 1, "generator": "mixture"},
+        pytest.param({}, marks=pytest.mark.slow),
+    ],
     ids=["one network", "ensemble"],
 )
 def test_a_rare_mode_keeps_its_share(bulk, rare, share, bounds, options):

@@ -76,9 +76,7 @@ def test_draws_keep_what_the_targets_show(name, tmp_path):
 def test_the_probability_of_an_atom_follows_x():
     x, noise = RNG.normal(size=(2, 5000))
     y = (x + noise > 0.5) * np.exp(x + noise)
-    zeros = (cgmmd.make("cgmmd", steps=500).fit(x, y).sample([-1.0, 0.5, 2.0], 10_000) == 0).mean(
-        axis=1
-    )
+    zeros = (cgmmd.make("cgmmd").fit(x, y).sample([-1.0, 0.5, 2.0], 10_000) == 0).mean(axis=1)
 
     assert zeros == pytest.approx(stats.norm.cdf([1.5, 0, -1.5]), abs=0.07)
 

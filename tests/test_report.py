@@ -54,7 +54,7 @@ title = '{NASTY}'
 tasks = ["helix"]
 methods = ["mdn"]
 n_train = [100]
-options.mdn.width = 4
+options.mdn.generator = "chain"
 
 [table]
 name = "mine"

@@ -146,7 +146,7 @@ def test_a_change_of_source_or_data_runs_again(plugin, store, fits, file, old, n
     [
         {"seed": 1},
         {"n_train": 99},
-        {"method_options": {"width": 8}},
+        {"method_options": {"generator": "chain"}},
         {"task_options": {"sigma": 1}},
     ],
 )

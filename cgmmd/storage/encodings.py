@@ -42,7 +42,9 @@ def pack(encoding: Encoding) -> tuple[dict[str, Any], dict[str, Tensor]]:
     return values, tensors
 
 
-def unpack(values: Mapping[str, Any], tensors: Mapping[str, Tensor], summary: Any) -> Encoding:
+def unpack(
+    values: Mapping[str, Any], tensors: Mapping[str, Tensor], summary: Any = None
+) -> Encoding:
     r"""Inverts :func:`pack`, given the option `summary`."""
 
     shape, columns = values["x_shape"], values["x_columns"]

@@ -15,7 +15,6 @@ LEAST_WEIGHTS = (0.003, 0.01, 0.03, 0.1)  # as shares of the heaviest component'
 WIDENINGS = (1.1, 1.25, 1.5, 2.0, 3.0)
 PRIOR_DEVIATION = 0.15
 MOST_ROWS, MOST_VALUES, DRAWS = 4096, 2**15, 2
-BLUR = 3.0  # the factor on the widths, within which a row vouches for a component
 
 
 def widen(generator: DensityGenerator, loss: Callable[[], float], rows: int) -> None:
@@ -40,34 +39,30 @@ def widen(generator: DensityGenerator, loss: Callable[[], float], rows: int) -> 
 
 @torch.no_grad()
 def prune(generator: DensityGenerator, x: Tensor, y: Tensor) -> None:
-    r"""Sets the least weight that empties the places with the most draws and the fewest rows.
+    r"""Sets the least weight that removes the most draws, less twice the rows, from any place.
 
-    An MMD charges misplaced mass by its square, and so leaves a little on idle components. A place
-    is emptied if its density falls to under a third. It must have held over twice the share of the
-    draws that it holds of the pairs :math:`(N, d)` and :math:`(N, p)`. These include the training
-    pairs, since the held-out ones are too few to vouch for a rare mode.
+    An MMD charges misplaced mass by its square, and so leaves a little on idle components. A draw
+    or a row counts by the share of its density that is lost. The pairs :math:`(N, d)` and
+    :math:`(N, p)` include the training pairs, as the held-out ones may lack a rare mode.
     """
 
     rows = permutation(len(x), x.device)[: min(MOST_ROWS, 1 + MOST_VALUES // y.shape[1])]
     x, y = x[rows], y[rows]
     targets = torch.cat((y, generator.draw(x, DRAWS).transpose(0, 1).flatten(0, 1)))
 
-    widening = float(trunks(generator)[0].log_widening)
-    _fill(generator, "log_widening", widening + math.log(BLUR))
-
     def log_prob(least_logit: float) -> Tensor:
         _fill(generator, "least_logit", least_logit)
 
         return generator.log_prob(x.repeat(1 + DRAWS, 1), targets)
 
-    whole, gains = log_prob(-math.inf), {-math.inf: 1 / len(y)}
+    # Some mass is too little for the draws to show, so a tie goes to pruning.
+    whole, gains = log_prob(-math.inf), {-math.inf: -0.5 / len(y)}
 
     for least_logit in map(math.log, LEAST_WEIGHTS):
-        is_emptied = (log_prob(least_logit) < whole - math.log(3)).float()
-        gains[least_logit] = float(is_emptied[len(y) :].mean() - 2 * is_emptied[: len(y)].mean())
+        lost = -(log_prob(least_logit) - whole).clamp(max=0).expm1().nan_to_num(0)
+        gains[least_logit] = float(lost[len(y) :].mean() - 2 * lost[: len(y)].mean())
 
     _fill(generator, "least_logit", max(gains, key=gains.__getitem__))
-    _fill(generator, "log_widening", widening)
 
 
 def _fill(generator: DensityGenerator, name: str, value: float) -> None:
