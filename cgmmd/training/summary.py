@@ -19,7 +19,7 @@ from cgmmd.training.validation import in_parts
 
 __all__ = ["SummaryTraining"]
 
-STEPS = {"smoke": 10, "cpu": 1000, "full": 10_000}
+STEPS = {"smoke": 10, "cpu": 1600, "full": 10_000}
 BATCH_LENGTH, LEAST_BATCH, MOST_BATCH = 2**14, 16, 256  # the first is that of all rows together
 WIDTH, COMPONENTS = 32, 3
 OPTIONS = TrainingOptions(learning_rate=1.5e-2, weight_decay=0.3, clip=3.0, patience=4)
