@@ -31,7 +31,7 @@ TIE = 0.002  # the loss for each target that a step in cost must gain
 OPTIMISM = 1.5  # what a summed loss gains by luck, as the weights were chosen on the same rows
 MOST_CHAINED = 32
 DECAYS = {"smooth": 4.0, "mixture": 1.0, "chain": 3.0}  # times the option weight_decay
-VALIDATION_BATCH = 512
+LEAST_BATCH, VALIDATION_BATCH = 64, 512
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,14 @@ class Selection(NeuralSampler):
         growth = min(max(self.n_train / USUAL_ROWS, 1) ** 0.3, 2)
         width = 8 * round(self._options_over({}).width * growth / 8)
 
-        return super()._vector_options() | ({"width": width} if self.preset == "cpu" else {})
+        batch_size = max(round(self._options_over({}).batch_size / self._scarcity), LEAST_BATCH)
+        sizes = {"width": width, "batch_size": batch_size} if self.preset == "cpu" else {}
+
+        return super()._vector_options() | sizes
+
+    @property
+    def _scarcity(self) -> float:
+        return max(USUAL_ROWS / self.n_train, 1) ** 0.5
 
     def _start_and_learn(self, x: Rows, y: Rows, held_out: tuple[Tensor, Tensor] | None) -> None:
         candidates = self._started_candidates(self._names(held_out is not None), x, y)
@@ -163,7 +170,8 @@ class Selection(NeuralSampler):
         y: Rows,
         held_out: tuple[Tensor, Tensor] | None,
     ) -> Training:
-        scarcity = max(USUAL_ROWS / self.n_train, 1) ** 0.5 if name == "smooth" else 1
+        # On few rows the best decay differs most between problems, so the candidates move apart.
+        scarcity = self._scarcity if name == "smooth" else 1 / self._scarcity
         decay = self.options.weight_decay * DECAYS[name] * scarcity
         options = replace(self.options, weight_decay=decay)
 
