@@ -136,7 +136,7 @@ def test_the_mixture_learns_its_weights_by_mmd():
 def test_a_rare_mode_keeps_its_share(bulk, rare, share, bounds, options):
     x, noise = 4 * torch.rand(4000) - 2, torch.randn(4000)
     y = torch.where(torch.arange(4000) < share * 4000, rare(x, noise), bulk(x, noise))
-    draws = cgmmd.CGMMD(**options).fit(x, y, bounds).sample(x, 10)
+    draws = cgmmd.CGMMD(**options).fit(x, y, bounds).sample(x, 100)
     divide = bulk(x, 0 * x).lerp(rare(x, 0 * x), 0.4)
 
     assert (draws > divide[:, None]).float().mean() == pytest.approx(share, rel=0.3)
