@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import torch
 
-__all__ = ["clock", "in_float32", "resolve_device"]
+__all__ = ["clock", "in_float32", "on_one_thread", "resolve_device"]
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
@@ -42,6 +42,19 @@ def in_float32(device: torch.device) -> Iterator[None]:
     finally:
         torch.set_default_dtype(default)
         torch.set_autocast_enabled(device.type, autocast)
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    r"""For small operations, which gain nothing from threads and stall if one of them must wait."""
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def clock(device: torch.device) -> float:

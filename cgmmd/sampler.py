@@ -4,7 +4,7 @@ import os
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
@@ -19,7 +19,7 @@ from cgmmd.data.layout import Kinds
 from cgmmd.data.quantiles import quantiles
 from cgmmd.data.support import Support
 from cgmmd.data.targets import TargetUnits
-from cgmmd.devices import clock, in_float32, resolve_device
+from cgmmd.devices import clock, in_float32, on_one_thread, resolve_device
 from cgmmd.drawing import Drawing
 from cgmmd.names import PRESETS, check_name, registered_name
 from cgmmd.networks.trunk import TrunkGenerator
@@ -40,6 +40,7 @@ __all__ = ["Sampler"]
 
 CHUNK_SIZES = {"cpu": 4096, "cuda": 2**17}
 CHUNK_VALUES = {"cpu": 2**17, "cuda": 2**21}  # of images, whose networks are far wider
+SMALL_LAYER = 2**16  # values in a batch
 PIXEL_JITTER = 0.05  # in standard units: about 4 grey levels of 255
 
 
@@ -230,8 +231,9 @@ class Sampler(ABC):
                 data = pairs.x, pairs.y, series and vars(series.x), pack(self.encoding)
                 key = digest(fit, self._plain_options(), *data) if checkpoint else ""
                 self.checkpoint = Checkpoint(checkpoint, key)
+                threads = on_one_thread() if self._has_small_steps else nullcontext()
 
-                with self._seeded_generators(derive_seed(self.seed, "fit")):
+                with self._seeded_generators(derive_seed(self.seed, "fit")), threads:
                     if series:
                         self._train_with_summary(series)
                     else:
@@ -461,6 +463,18 @@ class Sampler(ABC):
         has_module = isinstance(summary_of(self.options), nn.Module)
 
         return has_module or not vars(type(self)).get("has_own_generator")
+
+    @property
+    def _has_small_steps(self) -> bool:
+        options = self.options.as_dict()
+        rows, width = options.get("batch_size"), options.get("width")
+
+        if self.image_shape or any(isinstance(value, nn.Module) for value in options.values()):
+            return False
+        if not (isinstance(rows, int) and isinstance(width, int)):
+            return False
+
+        return rows * max(width, self.x_features, self.y_features) <= SMALL_LAYER
 
     def _new_network(self) -> Any:
         with Initialisation():

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import cgmmd
+from cgmmd.training.loop import Training
 
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "b", "c"])
 
@@ -65,3 +66,19 @@ def test_a_path_may_start_at_home(tmp_path, monkeypatch):
 
     assert (tmp_path / "model").exists()
     assert cgmmd.load("~/model").fitted
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "expected"),
+    [("cgmmd", {}, 1), ("emulated", {}, 1), ("cgmmd", {"batch_size": 4096}, 2)],
+)
+def test_only_small_steps_take_one_thread(method, options, expected, monkeypatch, request):
+    seen, advance = set(), Training.advance
+    monkeypatch.setattr(
+        Training, "advance", lambda self: seen.add(torch.get_num_threads()) or advance(self)
+    )
+    request.addfinalizer(lambda: torch.set_num_threads(1))
+    torch.set_num_threads(2)
+    cgmmd.make(method, preset="smoke", **options).fit(torch.randn(50, 2), torch.randn(50))
+
+    assert (seen, torch.get_num_threads()) == ({expected}, 2)

@@ -28,6 +28,7 @@ from cgmmd.neural import USUAL_ROWS
 from cgmmd.options import Count, Options, is_plain
 from cgmmd.randomness import derive_seed, integers, reseeded
 from cgmmd.sampler import Sampler
+from cgmmd.summarising import summary_of
 
 __all__ = ["Ensemble", "EnsembleOptions"]
 
@@ -209,6 +210,12 @@ class Ensemble(Sampler):
     @property
     def network_calls(self) -> float:  # type: ignore[override]
         return fmean([member.network_calls for member in self.members] or [1])
+
+    @property
+    def _has_small_steps(self) -> bool:
+        has_module = isinstance(summary_of(self.options), nn.Module)
+
+        return self.members[0]._has_small_steps and not has_module
 
     @property
     def _runs_others_code(self) -> bool:
