@@ -18,6 +18,7 @@ __all__ = ["Pool", "shares"]
 
 LOG_BYTES = 200_000  # the end of a log is kept
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+SPINS = "1000"  # by default, a waiting thread spins so long that a busy machine stalls them all
 
 
 def shares(jobs: int, threads: int, gpus: int) -> list[dict[str, str]]:
@@ -28,6 +29,7 @@ def shares(jobs: int, threads: int, gpus: int) -> list[dict[str, str]]:
 
     return [
         dict.fromkeys(THREAD_VARIABLES, each)
+        | {"GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", SPINS)}
         | ({"CUDA_VISIBLE_DEVICES": visible[i % gpus]} if gpus else {})
         for i in range(jobs)
     ]
