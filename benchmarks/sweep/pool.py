@@ -18,7 +18,7 @@ __all__ = ["Pool", "shares"]
 
 LOG_BYTES = 200_000  # the end of a log is kept
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-SPINS = "1000"  # by default, a waiting thread spins so long that a busy machine stalls them all
+DEFAULTS = {"GOMP_SPINCOUNT": "1000"}  # or waiting threads spin so long that a busy machine stalls
 
 
 def shares(jobs: int, threads: int, gpus: int) -> list[dict[str, str]]:
@@ -29,7 +29,6 @@ def shares(jobs: int, threads: int, gpus: int) -> list[dict[str, str]]:
 
     return [
         dict.fromkeys(THREAD_VARIABLES, each)
-        | {"GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", SPINS)}
         | ({"CUDA_VISIBLE_DEVICES": visible[i % gpus]} if gpus else {})
         for i in range(jobs)
     ]
@@ -92,7 +91,7 @@ class _Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self.log,
-                env={**os.environ, "PYTHONPATH": paths, **self.environment},
+                env={**DEFAULTS, **os.environ, "PYTHONPATH": paths, **self.environment},
                 start_new_session=True,
             )
 
