@@ -156,7 +156,7 @@ class Emulation(NamedEnsemble):
         method, seed = sampler_class(self.options.emulator), derive_seed(self.seed, stage)
         choices = [{"generator": "smooth"}] if self.preset == "smoke" else EMULATORS[stage]
         settings: dict[str, Any] = {"seed": seed, "device": self.device, "preset": self.preset}
-        given = self.options.emulator_options or {}
+        given: dict[str, Any] = self.options.emulator_options or {}
         parts = [method(**settings | options | given) for options in choices]
 
         for i, part in enumerate(parts):

@@ -118,7 +118,8 @@ def sizes(plot: Plot) -> Figure | None:
         axes = figure.add_subplot(rows, columns, place, title=title if len(panels) > 1 else "")
 
         for ((method, name), points), shape in zip(lines.items(), cycle(LINES)):
-            axes.errorbar(*zip(*points, strict=True), fmt=shape, color=color_of(method), label=name)
+            counts, means, errors = zip(*points, strict=True)
+            axes.errorbar(counts, means, errors, fmt=shape, color=color_of(method), label=name)
         for (name, points), shape in zip(plot.printed.get(task, {}).items(), cycle(LINES)):
             style: dict = {"color": "0.6", "fillstyle": "none", "linewidth": 0.8}
             axes.plot(*zip(*points, strict=True), shape, label=f"{name}, as printed", **style)
