@@ -3,37 +3,38 @@ r"""What the conditional GANs share: two networks that are trained in turn."""
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import prod
-from typing import Any, Literal
+from math import ceil, prod
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 
 from baselines.location_scale import LocationScaleGenerator
 from cgmmd.data.images import Rows, Shape, image_budget, is_image
-from cgmmd.losses.discrepancy import kernel_score
-from cgmmd.losses.kernels import distance
 from cgmmd.networks.generators import Generator, JoinedGenerator
 from cgmmd.networks.layers import MLP
+from cgmmd.networks.mixture import MixtureGenerator
 from cgmmd.networks.patches import Patches
 from cgmmd.networks.patchwise import SIDE, PatchEncoder, image_generator, patch_blocks
 from cgmmd.neural import NeuralSampler
-from cgmmd.options import Count, Fraction, NonNegative, Positive
-from cgmmd.randomness import Initialisation
+from cgmmd.options import Count, Fraction, LogRange, NonNegative, Positive, SearchSpace
+from cgmmd.randomness import Initialisation, normal
 from cgmmd.training.loop import Objective, TrainingOptions
+from cgmmd.training.validation import score_of_draws
 
 __all__ = ["AdversarialOptions", "AdversarialSampler", "Critic"]
 
 Critic = Callable[[Tensor], Tensor]
-
-VALIDATION_DRAWS = 8
 
 
 @dataclass(frozen=True)
 class AdversarialOptions(TrainingOptions):
     r"""
     Arguments:
-        generator: The papers' `"mlp"`, our `"location_scale"` or, for images, CGMMD's `"patches"`.
+        generator: The papers' `"mlp"`, our `"location_scale"`, or CGMMD's `"mixture"` and, for
+            images, `"patches"`.
+        components: The number of components of a mixture.
+        logit_pace: The factor on the logits of their weights, which sets how fast those move.
         width: The width of both networks.
         depth: The number of hidden layers or residual blocks of the generator.
         critic_depth: The number of hidden layers of the critic.
@@ -43,7 +44,9 @@ class AdversarialOptions(TrainingOptions):
         critic_rate: The critic's learning rate, as a multiple of the generator's.
     """
 
-    generator: Literal["mlp", "location_scale", "patches"] = "location_scale"
+    generator: Literal["mlp", "location_scale", "mixture", "patches"] = "location_scale"
+    components: Count = 6
+    logit_pace: Positive = 0.3
     width: Count = 64
     depth: Count = 2
     critic_depth: Count = 3
@@ -58,11 +61,19 @@ class AdversarialOptions(TrainingOptions):
     weight_decay: NonNegative = 0.01
     patience: Count | None = None
 
+    search_space: ClassVar[SearchSpace] = {
+        "generator": ("location_scale", "mixture"),
+        "learning_rate": LogRange(5e-4, 6e-3),
+        "critic_rate": LogRange(1, 10),
+        "critic_steps": (2, 3, 5),
+        "width": (32, 48, 64),
+    }
+
 
 class AdversarialSampler(NeuralSampler):
     r"""A generator :math:`G(\eta, X)` that is trained against a critic :math:`D(X, Y)`.
 
-    A critic's loss cannot compare two sets of weights, so the energy score on held-out pairs
+    A critic's loss cannot compare two sets of weights, so a score of draws at held-out pairs
     does. Only the generator is kept.
     """
 
@@ -78,7 +89,26 @@ class AdversarialSampler(NeuralSampler):
     def _generator_loss(self, critic: Critic, x: Tensor, y: Tensor) -> Tensor:
         r"""Returns :math:`E D(X, G(\eta, X))`: both critics score generated pairs high."""
 
-        return critic(self._generated_pairs(x)).mean()
+        z, weight = self._weighted_draws(x, 1)
+        pairs = torch.cat((x[:, None].expand(-1, z.shape[1], -1), z), dim=2)
+
+        return critic(pairs.flatten(0, 1)).view(weight.shape).mul(weight).sum(dim=1).mean()
+
+    def _weighted_draws(self, x: Tensor, n: int) -> tuple[Tensor, Tensor]:
+        r"""Returns at least `n` draws :math:`(B, M, p)`, with weights that add up to 1 in a row.
+
+        Every component of a mixture is drawn from, which gives its weight an exact gradient.
+        """
+
+        if not isinstance(self.network, MixtureGenerator):
+            return self._draw(x, n), x.new_full((len(x), n), 1 / n)
+
+        log_weight, components = self.network.mixture(x)
+        each = ceil(n / len(log_weight))
+        noise = normal(each, self.y_features + 1, *log_weight.shape, device=x.device)
+        z = components.draws(noise, self.network.walls).permute(3, 0, 2, 1).flatten(1, 2)
+
+        return z, log_weight.exp().T.repeat(1, each) / each
 
     def _image_options(self) -> dict[str, Any]:
         budget = image_budget(self.preset, self.image_shape or (), self.n_train, steps=2000)
@@ -88,7 +118,7 @@ class AdversarialSampler(NeuralSampler):
         return budget | networks | {"betas": (0.5, 0.99), "patience": None, "critic_rate": 1.0}
 
     def _reads_batches(self) -> bool:
-        return self.options.generator != "location_scale"
+        return self.options.generator in ("mlp", "patches")
 
     def _build(self) -> Generator:
         o, d, p = self.options, self.x_features, self.y_features
@@ -102,6 +132,9 @@ class AdversarialSampler(NeuralSampler):
             return JoinedGenerator(MLP(m + d, p, o.width, o.depth, o.slope), m)
 
         walls = self.support.walls_if_any
+
+        if o.generator == "mixture":
+            return MixtureGenerator(d, p, o.width, o.depth, o.components, walls, True, o.logit_pace)
 
         return LocationScaleGenerator(d, p, o.width, o.depth, o.extra_noise, walls)
 
@@ -119,7 +152,7 @@ class AdversarialSampler(NeuralSampler):
 
         def critic_loss(rows: Tensor) -> Tensor:
             with torch.no_grad():
-                generated = self._generated_pairs(x[rows])
+                generated = torch.cat((x[rows], self._draw(x[rows], 1)[:, 0]), dim=1)
 
             return self._critic_loss(critic, torch.cat((x[rows], y[rows]), dim=1), generated)
 
@@ -130,13 +163,10 @@ class AdversarialSampler(NeuralSampler):
         self._optimize(objectives, len(x), held_out)
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
-        return kernel_score(distance, y, self._draw(x, VALIDATION_DRAWS))
+        return score_of_draws(self._draw, x, y, self.y_shape)
 
     def _draw(self, x: Tensor, n: int) -> Tensor:
         return self.network.draw(x, n)
-
-    def _generated_pairs(self, x: Tensor) -> Tensor:
-        return torch.cat((x, self._draw(x, 1)[:, 0]), dim=1)
 
 
 class PatchCritic(nn.Module):

@@ -12,7 +12,7 @@ from cgmmd.data.images import Rows, image_budget, is_image, sample_of
 from cgmmd.losses.discrepancy import kernel_score
 from cgmmd.losses.kernels import distance
 from cgmmd.neural import NeuralSampler
-from cgmmd.options import Count, Fraction, NonNegative
+from cgmmd.options import Count, Fraction, LogRange, NonNegative, SearchSpace
 from cgmmd.randomness import derive_seed, integers, normal, reseeded, uniform
 from cgmmd.training.loop import TrainingOptions
 
@@ -45,6 +45,14 @@ class DiffusionOptions(TrainingOptions):
 
     steps: Count = 5000
     validate_every: Count = 200
+
+    search_space: ClassVar[SearchSpace] = {
+        "learning_rate": LogRange(1.5e-3, 2e-2),
+        "weight_decay": LogRange(0.02, 1),
+        "width": (32, 48, 64),
+        "depth": (2, 3, 4),
+        "condition_dropout": (0.01, 0.1),
+    }
 
     def __post_init__(self) -> None:
         super().__post_init__()

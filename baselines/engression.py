@@ -8,7 +8,7 @@ from engression.engression import Engressor
 from pydantic import Field
 from torch import Tensor, nn
 
-from cgmmd.options import Count, Fraction, Options, Positive
+from cgmmd.options import Count, Fraction, LogRange, Options, Positive, SearchSpace
 from cgmmd.sampler import Sampler
 from cgmmd.training.validation import hold_out
 
@@ -40,6 +40,14 @@ class EngressionOptions(Options):
     batch_size: Count = 256
     validation: Fraction = 0.0
 
+    search_space: ClassVar[SearchSpace] = {
+        "learning_rate": LogRange(3e-4, 6e-3),
+        "layers": (3, 4, 5, 6),
+        "width": (48, 64, 100, 128),
+        "noise_features": (2, 4, 8, 16, 32),
+        "validation": (0.0, 0.1),
+    }
+
 
 class Engression(Sampler):
     r"""Minimises the energy score :math:`E \|Y - g\| - \frac{1}{2} E \|g - g'\|` of two draws
@@ -67,9 +75,8 @@ class Engression(Sampler):
         x, y, held_out = hold_out(x, y, self.options.validation)
         x_val, y_val = held_out or (None, None)
 
-        engressor = self._engressor()
-        batches = math.ceil(len(x) / self.options.batch_size)
-        epochs = max(self.options.epochs, math.ceil(self.options.least_steps / batches))
+        o, engressor = self.options, self._engressor()
+        epochs = max(o.epochs, math.ceil(o.least_steps / updates_per_epoch(len(x), o)))
         engressor.train(x, y, num_epochs=epochs, x_val=x_val, y_val=y_val)
         self.network = engressor.model
 
@@ -95,3 +102,12 @@ class Engression(Sampler):
             check_device=False,
             verbose=False,
         )
+
+
+def updates_per_epoch(rows: int, options: EngressionOptions) -> int:
+    r"""The package takes all rows at once if a batch is half of them, and no lone last row."""
+
+    if options.batch_size >= rows // 2:
+        return 1
+
+    return math.ceil((rows - options.batch_norm) / options.batch_size)

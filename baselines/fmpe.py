@@ -2,6 +2,7 @@ r"""sbi's flow matching posterior estimation (FMPE)."""
 
 from dataclasses import dataclass
 
+import torch
 from sbi import inference
 from sbi.neural_nets import FlowMatchingConfig, MLPConfig
 from sbi.samplers.ode_solvers import build_neural_ode
@@ -11,6 +12,8 @@ from baselines.sbi_training import SbiOptions, SbiSampler
 from cgmmd.options import Count, Positive
 
 __all__ = ["FMPE"]
+
+PROBES = 128
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ class FMPE(SbiSampler):
 
     @property
     def network_calls(self) -> float:  # type: ignore[override]
+        if self.fitted and not self._draws:  # as just after loading
+            with self._seeded_generators(self.seed), torch.no_grad():
+                self._draw(torch.zeros(1, self.x_features, device=self.device), PROBES)
+
         return self._calls / self._draws if self._draws else float("nan")
 
     def _config(self) -> FlowMatchingConfig:

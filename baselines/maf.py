@@ -2,7 +2,7 @@ r"""The conditional masked autoregressive flow (MAF)."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch.nn.functional as F
 from nflows import transforms
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from cgmmd.data.images import Rows
 from cgmmd.networks.features import Features
 from cgmmd.neural import NeuralSampler
-from cgmmd.options import Count, Positive
+from cgmmd.options import Count, LogRange, Positive, SearchSpace
 from cgmmd.randomness import normal
 from cgmmd.training.loop import TrainingOptions
 
@@ -35,6 +35,14 @@ class MAFOptions(TrainingOptions):
 
     learning_rate: Positive = 8e-3
     clip: Positive | None = 5.0
+
+    search_space: ClassVar[SearchSpace] = {
+        "learning_rate": LogRange(3e-3, 3e-2),
+        "weight_decay": LogRange(0.02, 1),
+        "layers": (5, 8, 12),
+        "width": (16, 24, 32, 48),
+        "batch_size": (256, 512),
+    }
 
 
 class _AffineLayer(transforms.MaskedAffineAutoregressiveTransform):

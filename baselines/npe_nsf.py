@@ -1,12 +1,13 @@
 r"""sbi's neural posterior estimation with a spline flow."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from sbi.neural_nets import NSFConfig
 
 from baselines.sbi_training import SbiSampler
 from baselines.snpe import FlowOptions
-from cgmmd.options import Count
+from cgmmd.options import Count, SearchSpace
 
 __all__ = ["SplineNPE", "SplineOptions"]
 
@@ -19,6 +20,8 @@ class SplineOptions(FlowOptions):
     """
 
     bins: Count = 10
+
+    search_space: ClassVar[SearchSpace] = {**FlowOptions.search_space, "bins": (5, 8, 10, 16)}
 
 
 class SplineNPE(SbiSampler):

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from cgmmd.data.images import is_image
 from cgmmd.data.scaling import Scaler
-from cgmmd.options import Count, Options
+from cgmmd.options import Count, Options, SearchSpace
 from cgmmd.randomness import fresh_seed, integers
 from cgmmd.sampler import Sampler
 
@@ -30,6 +30,11 @@ class ForestOptions(Options):
     trees: Count = 200
     leaf_size: Count = 3
     column_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+
+    search_space: ClassVar[SearchSpace] = {
+        "leaf_size": (1, 2, 3, 5, 10, 20, 50, 100),
+        "column_share": (0.3, 0.5, 0.7, 1.0),
+    }
 
 
 class QuantileForest(Sampler):

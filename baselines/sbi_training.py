@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 from cgmmd.data.scaling import Scaler
 from cgmmd.data.sequences import Sequences
 from cgmmd.networks.summaries import Summary
-from cgmmd.options import Count, Positive
+from cgmmd.options import Count, LogRange, Positive, SearchSpace
 from cgmmd.sampler import Sampler
 from cgmmd.summarising import SequencePairs, SummaryOptions
 from cgmmd.training.checkpoint import Checkpoint
@@ -51,6 +51,13 @@ class SbiOptions(SummaryOptions):
     learning_rate: Positive = 5e-4
     patience: Count = 20
     max_epochs: Count | None = None
+
+    search_space: ClassVar[SearchSpace] = {
+        "learning_rate": LogRange(3e-4, 5e-3),
+        "batch_size": (200, 350, 500, 1000),
+        "layers": (3, 4, 5, 6),
+        "width": (32, 50, 64, 100),
+    }
 
 
 class SbiSampler(Sampler):

@@ -1,12 +1,13 @@
 r"""The conditional Wasserstein GAN."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from baselines.adversarial import AdversarialOptions, AdversarialSampler, Critic
-from cgmmd.options import Positive
+from cgmmd.options import LogRange, Positive, SearchSpace
 from cgmmd.randomness import uniform
 
 __all__ = ["WGAN", "WGANOptions"]
@@ -20,6 +21,11 @@ class WGANOptions(AdversarialOptions):
     """
 
     penalty: Positive = 0.002
+
+    search_space: ClassVar[SearchSpace] = {
+        **AdversarialOptions.search_space,
+        "penalty": LogRange(0.002, 1),
+    }
 
 
 class WGAN(AdversarialSampler):

@@ -1,12 +1,13 @@
 r"""Wasserstein generative regression (WGR)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch import Tensor
 
 from baselines.adversarial import Critic
 from baselines.wgan import WGAN, WGANOptions
-from cgmmd.options import Count, Fraction
+from cgmmd.options import Count, Fraction, LogRange, SearchSpace
 
 __all__ = ["WGR"]
 
@@ -21,6 +22,11 @@ class WGROptions(WGANOptions):
 
     regression_weight: Fraction = 0.05
     mean_draws: Count = 16
+
+    search_space: ClassVar[SearchSpace] = {
+        **WGANOptions.search_space,
+        "regression_weight": LogRange(0.01, 0.3),
+    }
 
 
 class WGR(WGAN):
@@ -38,7 +44,7 @@ class WGR(WGAN):
     options: WGROptions
 
     def _generator_loss(self, critic: Critic, x: Tensor, y: Tensor) -> Tensor:
-        mean = self._draw(x, self.options.mean_draws).mean(dim=1)
-        error = (y - mean).square().sum(dim=1).mean()
+        z, weight = self._weighted_draws(x, self.options.mean_draws)
+        error = (y - (weight[..., None] * z).sum(dim=1)).square().sum(dim=1).mean()
 
         return super()._generator_loss(critic, x, y).lerp(error, self.options.regression_weight)

@@ -16,7 +16,7 @@ from cgmmd.names import check_name, plugins
 if TYPE_CHECKING:
     from benchmarks.suites import Grid
 
-__all__ = ["IDENTITY", "Cell", "Setting", "cells_of", "parse_settings", "select"]
+__all__ = ["IDENTITY", "Cell", "Setting", "cells_of", "parse_settings", "select", "spell"]
 
 MOST_CELLS = 100_000
 IDENTITY = (
@@ -52,11 +52,11 @@ class Cell:
 
     @property
     def task_variant(self) -> str:
-        return _spell(self.task_options)
+        return spell(self.task_options)
 
     @property
     def method_variant(self) -> str:
-        return _spell(self.method_options)
+        return spell(self.method_options)
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -171,7 +171,7 @@ def cells_of(
         )
 
         for task, n, i, method in product(tasks, g.n_train or [0], range(g.seeds), methods):
-            words = method[0] * bool(g.methods[1:]), _spell(method[1])
+            words = method[0] * bool(g.methods[1:]), spell(method[1])
             title = ": ".join(filter(None, (g.title, " ".join(words).strip()))) * bool(g.title)
             of_task, of_method = (g.options[name] | varied for name, varied in (task, method))
             fields = task[0], method[0], g.preset or preset, n, first_seed + i, device
@@ -202,8 +202,8 @@ def _parse_value(text: str) -> Any:
     return [_parse_value(part.strip()) for part in text.split(",")] if "," in text else text
 
 
-def _spell(options: Mapping[str, Any]) -> str:
-    def spell(value: Any) -> str:
-        return ",".join(map(spell, value)) if isinstance(value, list | tuple) else str(value)
+def spell(options: Mapping[str, Any]) -> str:
+    def text(value: Any) -> str:
+        return ",".join(map(text, value)) if isinstance(value, list | tuple) else str(value)
 
-    return " ".join(f"{name}={spell(options[name])}" for name in sorted(options))
+    return " ".join(f"{name}={text(options[name])}" for name in sorted(options))

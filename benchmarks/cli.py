@@ -4,13 +4,13 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
 
-from benchmarks import check, report, run
-from benchmarks.commands import fit, listing, run_command, sample
+from benchmarks.commands import check, fit, listing, report, run, run_command, sample, tune
 
 __all__ = ["main"]
 
 COMMANDS = {
     "run": run,
+    "tune": tune,
     "report": report,
     "check": check,
     "fit": fit,

@@ -17,7 +17,7 @@ from benchmarks.tasks.base import Task, make_task
 from benchmarks.trial import Exam
 from cgmmd.storage.files import digest
 
-__all__ = ["Data", "Keys", "data_of", "forget", "sources_of", "task_of"]
+__all__ = ["Data", "Keys", "data_of", "forget", "method_source", "sources_of", "task_of"]
 
 
 @dataclass
@@ -87,13 +87,17 @@ class Keys(NamedTuple):
 
 
 def sources_of(cell: Cell, modules: Sequence[str] = MODULES) -> dict[str, str]:
-    names = cell.method, *method_class(cell.method).wrapped(cell.method_options)
-
     return {
         "task": fingerprint(module_of("task", cell.task)),
-        "method": "".join(fingerprint(module_of("method", name)) for name in names),
+        "method": method_source(cell),
         **{name: fingerprint(f"benchmarks.metrics.{name}") for name in modules},
     }
+
+
+def method_source(cell: Cell) -> str:
+    names = cell.method, *method_class(cell.method).wrapped(cell.method_options)
+
+    return "".join(fingerprint(module_of("method", name)) for name in names)
 
 
 def task_of(cell: Cell) -> Task:

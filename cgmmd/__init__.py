@@ -7,6 +7,7 @@ from cgmmd.notices import Notice
 
 __all__ = [
     "CGMMD",
+    "LogRange",
     "Notice",
     "Options",
     "Sampler",
@@ -22,12 +23,13 @@ if TYPE_CHECKING:
     from cgmmd import testing
     from cgmmd.losses.discrepancy import ecmmd, ecmmd_test
     from cgmmd.methods.cgmmd import CGMMD
-    from cgmmd.options import Options
+    from cgmmd.options import LogRange, Options
     from cgmmd.registry import available, load, make
     from cgmmd.sampler import Sampler
 
 _HOMES = {
     "CGMMD": "methods.cgmmd",
+    "LogRange": "options",
     "Options": "options",
     "Sampler": "sampler",
     "available": "registry",

@@ -1,9 +1,9 @@
 r"""Typed, frozen options of methods and tasks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import Annotated, Any, NoReturn, get_type_hints
+from typing import Annotated, Any, ClassVar, NoReturn, get_type_hints
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -13,9 +13,11 @@ __all__ = [
     "Absent",
     "Count",
     "Fraction",
+    "LogRange",
     "NonNegative",
     "Options",
     "Positive",
+    "SearchSpace",
     "checked",
     "is_plain",
     "options_for",
@@ -28,8 +30,25 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 @dataclass(frozen=True)
+class LogRange:
+    r"""The positive numbers from `low` to `high`, which a search tries on a logarithmic scale."""
+
+    low: float
+    high: float
+
+
+SearchSpace = Mapping[str, LogRange | Sequence[bool | int | float | str]]
+
+
+@dataclass(frozen=True)
 class Options:
-    r"""The base of all options. Each value is checked against its field's annotation."""
+    r"""The base of all options. Each value is checked against its field's annotation.
+
+    Attributes:
+        search_space: What `cgmmd tune` tries: for each option, a range or a list of values.
+    """
+
+    search_space: ClassVar[SearchSpace] = {}
 
     def __post_init__(self) -> None:
         hints = _hints(type(self))  # type: ignore[arg-type]

@@ -1,9 +1,8 @@
+r"""`python -m benchmarks.report`, which is `cgmmd report`."""
+
 import sys
-from argparse import ArgumentParser
 
-from benchmarks import report
-from benchmarks.commands import run_command
+from benchmarks.cli import main
 
-parser = ArgumentParser("python -m benchmarks.report", description=report.__doc__)
-report.add_arguments(parser)
-sys.exit(run_command(report.execute, parser.parse_args()))
+if __name__ == "__main__":
+    sys.exit(main(["report", *sys.argv[1:]]))

@@ -16,9 +16,12 @@ from cgmmd.data.layout import Kinds
 from cgmmd.options import Options, options_for
 from cgmmd.randomness import derive_seed, seeded
 
-__all__ = ["Reference", "SimulatorTask", "Task", "make_task"]
+__all__ = ["TUNING_SEED", "Reference", "SimulatorTask", "Split", "Task", "make_task"]
 
 REFERENCE_DRAWS = 10_000
+TUNING_SEED, VALIDATION_PAIRS = 100, 2000
+
+Split = tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]  # pairs to fit, and pairs to score
 
 
 class Reference(NamedTuple):
@@ -118,6 +121,21 @@ class Task:
 
         with seeded(derive_seed(seed, "pairs", split)):
             return self._pairs(n)
+
+    def tuning_splits(self, n: int, seeds: int) -> list[Split]:
+        r"""Returns up to :math:`n` pairs to fit and others to score, once or several times over.
+
+        None is among the held-out pairs of the first `seeds` seeds.
+        """
+
+        if (available := self.available()) is None:
+            scored = self.pairs(VALIDATION_PAIRS, TUNING_SEED, "validation")
+            return [(self.pairs(n, TUNING_SEED), scored)]
+
+        count = min(available // 5, VALIDATION_PAIRS)
+        x, y = self.pairs(min(n + count, available))
+
+        return [((x[count:], y[count:]), (x[:count], y[:count]))]
 
     @cached_property
     def units(self) -> Units:

@@ -8,7 +8,7 @@ import pandas as pd
 from cgmmd.notices import notify
 from cgmmd.randomness import derive_seed
 
-__all__ = ["copy_groups", "row_hashes", "split"]
+__all__ = ["LEAST_ROWS", "copy_groups", "row_hashes", "split"]
 
 FIFTH, LEAST_ROWS, MOST_HELD_OUT = 5, 25, 2000
 MANY_REPEATS, BY_CHANCE = 0.1, 0.8

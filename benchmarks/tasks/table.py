@@ -2,7 +2,7 @@ r"""Tasks whose pairs are given: arrays, data frames, or a user's file."""
 
 import hashlib
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from benchmarks.plugins import located
-from benchmarks.tasks.base import Task
-from benchmarks.tasks.splits import copy_groups, row_hashes, split
+from benchmarks.tasks.base import TUNING_SEED, Split, Task
+from benchmarks.tasks.splits import LEAST_ROWS, copy_groups, row_hashes, split
 from benchmarks.tasks.units import Units
 from cgmmd.data.arrays import as_rows, check_lengths, has_text, is_frame
 from cgmmd.data.layout import Kinds, Layout
@@ -21,6 +21,8 @@ from cgmmd.tables.pairs import read_pairs, with_channels
 from cgmmd.tables.targets import numeric_targets
 
 __all__ = ["ArrayTask", "TableTask"]
+
+ENOUGH_ROWS, MOST_SPLITS = 2500, 3  # a smaller table is split several times to tune on
 
 
 class FiniteTask(Task):
@@ -42,15 +44,41 @@ class FiniteTask(Task):
         return self._sizes[split == "held out"]
 
     def pairs(self, n: int, seed: int = 0, split: str = "train") -> tuple[Tensor, Tensor]:
-        (x, y), sides = self.data, self._sides(seed)
+        sides = self._sides(seed)
         rows = sides[split == "held out"][:n]
 
         if n > len(rows):
             raise ValueError(f"{n:,} pairs were asked for, but there are {len(rows):,}.")
+
+        return self._encoded(rows, sides[0])
+
+    def tuning_splits(self, n: int, seeds: int) -> list[Split]:
+        rows = reduce(np.intersect1d, (self._sides(seed)[0] for seed in range(seeds)))
+
+        if (count := len(np.unique(self._groups[rows]))) < LEAST_ROWS:
+            raise ValueError(
+                f"Tuning needs {LEAST_ROWS} distinct rows that are never held out for testing, "
+                f"but {seeds} seed{'s' * (seeds > 1)} leave {count}."
+            )
+
+        repeats = range(min(-(-ENOUGH_ROWS // count), MOST_SPLITS))
+        sides = (split(self._groups[rows], TUNING_SEED + i) for i in repeats)
+
+        return [
+            (
+                self._encoded(rows[fitted[:n]], rows[fitted]),
+                self._encoded(rows[scored], rows[fitted]),
+            )
+            for fitted, scored in sides
+        ]
+
+    def _encoded(self, rows: np.ndarray, training_rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        x, y = self.data
+
         if isinstance(x, Tensor):
             return x[rows], y[rows]
 
-        columns = Columns.fit(x.iloc[sides[0]])
+        columns = Columns.fit(x.iloc[training_rows])
 
         return torch.from_numpy(columns.encode(x.iloc[rows], strict=False)), y[rows]
 

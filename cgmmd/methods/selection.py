@@ -16,7 +16,7 @@ from cgmmd.networks.chain import ChainGenerator
 from cgmmd.networks.mixture import MixtureGenerator
 from cgmmd.networks.trunk import DensityGenerator, TrunkGenerator, trunks
 from cgmmd.neural import USUAL_ROWS, NeuralSampler
-from cgmmd.options import Count, NonNegative, Positive
+from cgmmd.options import Count, LogRange, NonNegative, Positive, SearchSpace
 from cgmmd.training.calibration import prune, widen
 from cgmmd.training.loop import Objective, Training, TrainingOptions
 from cgmmd.training.race import race
@@ -58,6 +58,13 @@ class SelectionOptions(TrainingOptions):
     validate_every: Count = 50
     tolerance: NonNegative = 1.0
     patience: Count | None = 5
+
+    search_space: ClassVar[SearchSpace] = {
+        "learning_rate": LogRange(4e-3, 3e-2),
+        "weight_decay": LogRange(0.02, 1),
+        "width": (16, 32, 48, 64),
+        "depth": (2, 3, 4),
+    }
 
 
 class Selection(NeuralSampler):

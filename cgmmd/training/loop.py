@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 
-from cgmmd.options import Count, Fraction, NonNegative, Positive
+from cgmmd.options import Count, Fraction, LogRange, NonNegative, Positive, SearchSpace
 from cgmmd.randomness import derive_seed, fresh_seed, reseeded
 from cgmmd.summarising import SummaryOptions
 from cgmmd.training.checkpoint import Checkpoint
@@ -55,6 +55,11 @@ class TrainingOptions(SummaryOptions):
     validate_every: Count = 100
     tolerance: NonNegative = 1.5
     patience: Count | None = 10
+
+    search_space: ClassVar[SearchSpace] = {
+        "learning_rate": LogRange(3e-4, 2e-2),
+        "weight_decay": LogRange(0.003, 1),
+    }
 
 
 @dataclass(frozen=True)

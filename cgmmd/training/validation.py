@@ -1,17 +1,29 @@
 r"""The rows that are held out of training, to choose weights and candidates on."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 import torch
 from torch import Tensor
 
-from cgmmd.data.images import Pixels, Rows
+from cgmmd.data.images import Pixels, Rows, Shape, is_image
+from cgmmd.losses.discrepancy import kernel_score
+from cgmmd.losses.kernels import distance, logarithmic
 from cgmmd.randomness import permutation
 
-__all__ = ["MAX_VALIDATION_ROWS", "VALIDATION_PARTS", "held_out_last", "hold_out", "in_parts"]
+__all__ = [
+    "MAX_VALIDATION_ROWS",
+    "VALIDATION_PARTS",
+    "held_out_last",
+    "hold_out",
+    "in_parts",
+    "score_of_draws",
+]
 
 MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 5, 4096
 VALIDATION_PARTS = 11
+SCORED_DRAWS, FINEST = 8, 0.01
 MOST_COPIES = 8  # a condition with more rows is a class, which training must see too
 
 
@@ -49,6 +61,19 @@ def in_parts(losses: Tensor) -> Tensor:
     parts = losses.tensor_split(min(len(losses), VALIDATION_PARTS))
 
     return torch.stack([part.mean() for part in parts])
+
+
+def score_of_draws(
+    draw: Callable[[Tensor, int], Tensor], x: Tensor, y: Tensor, y_shape: Shape
+) -> Tensor:
+    r"""Scores a method whose own loss cannot compare two sets of weights.
+
+    The energy score hardly sees whether modes are kept apart, so vectors get a logarithmic kernel.
+    """
+
+    kernel = distance if is_image(y_shape) else partial(logarithmic, bandwidth=FINEST)
+
+    return kernel_score(kernel, y, draw(x, SCORED_DRAWS))
 
 
 def _copies_together(x: Tensor, order: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+r"""The search for a method's options, on validation pairs."""
