@@ -6,19 +6,14 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import product
-from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.plugins import GROUPS, Kind, is_in_a_file, short_name
 from cgmmd.names import check_name, plugins
 
-if TYPE_CHECKING:
-    from benchmarks.suites import Grid
+__all__ = ["IDENTITY", "Cell", "Setting", "legible", "parse_settings", "select", "spell"]
 
-__all__ = ["IDENTITY", "Cell", "Setting", "cells_of", "parse_settings", "select", "spell"]
-
-MOST_CELLS = 100_000
+UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 IDENTITY = (
     "task",
     "task_variant",
@@ -90,8 +85,8 @@ class Setting(NamedTuple):
     device: str
 
     @classmethod
-    def of(cls, record: Mapping[str, Any]) -> "Setting":
-        return cls(*(record[name] for name in cls._fields))
+    def of(cls, identity: Mapping[str, Any]) -> "Setting":
+        return cls(*(identity[name] for name in cls._fields))
 
     @property
     def title(self) -> str:
@@ -155,46 +150,6 @@ def parse_settings(settings: Sequence[str], owners: Sequence[str]) -> dict[str, 
     return options
 
 
-def cells_of(
-    grids: "Sequence[Grid]", first_seed: int, preset: str, device: str, optional: Sequence[Kind]
-) -> list[Cell]:
-    r"""Returns every combination. The methods vary fastest, so that they share their data."""
-    cells = []
-
-    if (count := sum(map(_size, grids))) > MOST_CELLS:
-        raise ValueError(f"The run has {count:,} cells, and the limit is {MOST_CELLS:,}.")
-
-    for g in grids:
-        kinds = tuple(GROUPS if g.optional else optional)
-        tasks, methods = (
-            [v for n in names for v in _variants(g, n)] for names in (g.tasks, g.methods)
-        )
-
-        for task, n, i, method in product(tasks, g.n_train or [0], range(g.seeds), methods):
-            words = method[0] * bool(g.methods[1:]), spell(method[1])
-            title = ": ".join(filter(None, (g.title, " ".join(words).strip()))) * bool(g.title)
-            of_task, of_method = (g.options[name] | varied for name, varied in (task, method))
-            fields = task[0], method[0], g.preset or preset, n, first_seed + i, device
-            cells.append(Cell(*fields, of_task, of_method, title, kinds))
-
-    return cells
-
-
-def _variants(grid: "Grid", name: str) -> list[tuple[str, dict[str, Any]]]:
-    varied = grid.vary.get(name, {})
-
-    return [(name, dict(zip(varied, values, strict=True))) for values in product(*varied.values())]
-
-
-def _size(grid: "Grid") -> int:
-    tasks, methods = (
-        sum(prod(map(len, grid.vary.get(name, {}).values())) for name in names)
-        for names in (grid.tasks, grid.methods)
-    )
-
-    return tasks * methods * grid.seeds * max(1, len(grid.n_train))
-
-
 def _parse_value(text: str) -> Any:
     with suppress(json.JSONDecodeError):
         return None if text == "None" else json.loads(text)
@@ -206,4 +161,10 @@ def spell(options: Mapping[str, Any]) -> str:
     def text(value: Any) -> str:
         return ",".join(map(text, value)) if isinstance(value, list | tuple) else str(value)
 
-    return " ".join(f"{name}={text(options[name])}" for name in sorted(options))
+    return legible(" ".join(f"{name}={text(options[name])}" for name in sorted(options)))
+
+
+def legible(text: str) -> str:
+    r"""Writes as escapes the characters that UTF-8, XML or a terminal cannot take."""
+
+    return UNWRITABLE.sub(lambda found: ascii(found[0])[1:-1], text)

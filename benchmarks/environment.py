@@ -1,5 +1,6 @@
 r"""The software and the hardware behind a record."""
 
+import hashlib
 import os
 import platform
 import subprocess
@@ -21,6 +22,7 @@ PACKAGES = (
     "sbi",
     "nflows",
     "diffusers",
+    "catboost",
     "engression",
     "quantile-forest",
 )
@@ -29,7 +31,9 @@ PACKAGES = (
 def describe_environment(device: str) -> dict[str, Any]:
     hardware = describe_hardware(resolve_device(device))
 
-    return {"versions": _versions(), "commit": _commit(), "hardware": hardware}
+    host = hashlib.sha256(platform.node().encode()).hexdigest()[:8]
+
+    return {"versions": _versions(), "commit": _commit(), "hardware": hardware, "host": host}
 
 
 def describe_hardware(device: torch.device) -> dict[str, Any]:

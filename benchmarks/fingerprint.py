@@ -11,9 +11,10 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
-__all__ = ["files_beside", "fingerprint", "forget_sources"]
+from cgmmd.names import OWN_PACKAGES, check_not_hidden
 
-OWN_PACKAGES = ("cgmmd", "baselines", "benchmarks")
+__all__ = ["files_beside", "fingerprint", "forget_sources", "own_code", "source_of"]
+
 DISTRIBUTIONS = {
     "PIL": "pillow",
     "skimage": "scikit-image",
@@ -31,6 +32,23 @@ def fingerprint(module: str) -> str:
     """
 
     return hashlib.sha256(repr(sorted(_parts(module)[0].items())).encode()).hexdigest()[:16]
+
+
+def own_code(module: str) -> str:
+    r"""Hashes one module alone, less its comments and docstrings."""
+
+    return _read(path := source_of(module), _modified(path), module.rpartition(".")[0])[0]
+
+
+def source_of(module: str) -> Path:
+    r"""Finds a module's file, without running it or its packages."""
+
+    check_not_hidden(module)
+
+    if not ((spec := _locate(module)) and spec.origin):
+        raise ModuleNotFoundError(f"There is no module {module!r}.")
+
+    return Path(spec.origin)
 
 
 def forget_sources() -> None:

@@ -12,7 +12,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from cgmmd.names import check_name, load_plugin, plugins
+from cgmmd.names import OWN_PACKAGES, check_name, load_plugin, plugins
 
 if TYPE_CHECKING:
     from cgmmd.sampler import Sampler
@@ -33,6 +33,7 @@ __all__ = [
 Kind = Literal["method", "task"]
 
 GROUPS: dict[Kind, str] = {"method": "cgmmd.samplers", "task": "cgmmd.tasks"}
+ROOT = str(Path(__file__).parents[1])
 SHIPPED: dict[str, Path] = {}  # on a cluster's worker, the copies of the files that the user named
 
 _folders: list[Path] = []
@@ -106,13 +107,19 @@ def _imported(given: str) -> str:
     name = "cgmmd_plugin_" + hashlib.sha256(given.encode()).hexdigest()[:12]
     spec: Any = spec_from_file_location(name, path)
     sys.modules[name] = module = module_from_spec(spec)
-    sys.path.append(str(path.parent))
+    sys.path += [ROOT] * (ROOT not in sys.path) + [str(path.parent)]  # no neighbour hides us
     _folders.append(path.parent)
 
     try:
         exec(compile(path.read_bytes(), path, "exec"), vars(module))  # never stale bytecode
     except (Exception, SystemExit) as error:
-        raise ImportError(f"{given} fails to import: {type(error).__name__}: {error}") from error
+        clashes = (own for own in path.parent.iterdir() if own.stem in OWN_PACKAGES and own != path)
+        hints = (f". cgmmd's package {own.stem!r} hides {own}, so rename that" for own in clashes)
+        hint = next(hints, "") * (path.parent != Path(ROOT))
+
+        raise ImportError(
+            f"{given} fails to import: {type(error).__name__}: {error}{hint}"
+        ) from error
 
     for own in path.parent.iterdir():
         if (used := getattr(sys.modules.get(own.stem), "__file__", None)) is not None:

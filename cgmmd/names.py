@@ -1,22 +1,28 @@
 r"""Looking things up by name."""
 
+import sys
 from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
+from importlib.machinery import PathFinder
 from importlib.metadata import EntryPoints, entry_points
+from importlib.util import find_spec
 from typing import Any
 
 __all__ = [
+    "OWN_PACKAGES",
     "PRESETS",
     "SAMPLERS",
     "check_name",
+    "check_not_hidden",
     "lazy_names",
     "load_plugin",
     "plugins",
     "registered_name",
 ]
 
+OWN_PACKAGES = ("cgmmd", "baselines", "benchmarks")
 PRESETS = ("smoke", "cpu", "full")
 SAMPLERS = "cgmmd.samplers"
 
@@ -46,6 +52,7 @@ def load_plugin(group: str, name: str, kind: str) -> Any:
     r"""Imports the object that is registered under a name."""
 
     check_name(name, sorted(plugins(group).names), kind)
+    check_not_hidden(plugins(group)[name].module)
 
     try:
         return plugins(group)[name].load()
@@ -58,6 +65,22 @@ def load_plugin(group: str, name: str, kind: str) -> Any:
     except (Exception, SystemExit) as error:
         reason = f"{type(error).__name__}: {error}"
         raise ImportError(f"The {kind} {name!r} fails to import: {reason}") from error
+
+
+def check_not_hidden(module: str) -> None:
+    r"""Raises an `ImportError` if a user's file or folder has the name of a module's package."""
+
+    package, *rest = module.split(".")
+    spec = getattr(sys.modules.get(package), "__spec__", None) or find_spec(package)
+
+    if spec and rest and package in OWN_PACKAGES:
+        folders = list(spec.submodule_search_locations or [])
+
+        if not (folders and PathFinder.find_spec(rest[0], folders)):
+            raise ImportError(
+                f"{folders[0] if folders else spec.origin} hides the package {package!r} of cgmmd, "
+                "as they have one name. Rename it, or work in another folder."
+            )
 
 
 def registered_name(cls: type) -> str | None:

@@ -61,6 +61,7 @@ class Sampler(ABC):
 
     Attributes:
         label: What tables say of the method, where its name is not enough.
+        tuning: How its defaults were chosen, for tables to say. A subclass does not inherit this.
         presets: The options that each preset changes.
         needs: The options that only a task can fill in, such as `"simulator"`.
         exempt: The quality checks of :mod:`cgmmd.testing` that cannot apply, with reasons.
@@ -78,6 +79,7 @@ class Sampler(ABC):
     """
 
     label: ClassVar[str] = ""
+    tuning: ClassVar[str] = ""
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     needs: ClassVar[tuple[str, ...]] = ()
     exempt: ClassVar[Mapping[str, str]] = {}

@@ -7,15 +7,17 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
 from PIL import Image
 
+from benchmarks import plugins
 from benchmarks.cells import Cell
 from benchmarks.cli import main
-from benchmarks.runner import Runner
 from benchmarks.store import Store
+from benchmarks.sweep.runner import Runner
 
 
 @pytest.fixture(autouse=True)
@@ -81,11 +83,11 @@ def test_a_metric_that_cannot_see_marginal_is_flagged(capsys):
     assert "energy_score ↓ †" not in printed
 
 
-def test_scores_from_different_metric_code_share_no_table(tmp_path):
+def test_scores_from_different_versions_of_a_task_share_no_table(tmp_path):
     run("--task helix --methods oracle")
     run("--task helix --methods marginal")
     (path,) = tmp_path.rglob("oracle*.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"exam_source": "0123456789"}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"task_version": 0}))
     main(["report", "results/local"])
     newer, older = (tmp_path / "reports/local/report.md").read_text("utf-8").split("## ")[-5:-3]
 
@@ -124,6 +126,8 @@ def test_a_wrong_call_gives_status_2_before_anything_is_written(tmp_path, capsys
     [
         (lambda text: text[:50], "not valid JSON"),
         (lambda text: json.dumps(json.loads(text) | {"scores": {"mmd": None}}), "None as its mmd"),
+        (lambda text: json.dumps(json.loads(text) | {"scores": None}), "None as its scores"),
+        (lambda text: json.dumps(json.loads(text) | {"seed": [1]}), "[1] as its seed"),
         (lambda text: "[]", "not a record"),
         (lambda text: json.dumps(json.loads(text) | {"format": 99}), "newer format 99"),
         (lambda text: '{"format": 1}', "lacks task"),
@@ -150,6 +154,45 @@ def test_no_results_is_an_error(capsys):
 def test_list(capsys):
     assert main(["list"]) == main(["list", "diffusion"]) == 0
     assert {"two_moons", "npe_nsf", "guidance_scale"} < {*capsys.readouterr().out.split()}
+
+
+def test_list_imports_no_plugin():
+    script = "import sys, benchmarks.cli as c; c.main(['list']); print('torch' in sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+
+    assert "MNIST digits from their labels." in printed
+    assert printed.endswith("False\n")
+
+
+@pytest.mark.parametrize("file", ["baselines.py", "baselines/__init__.py"])
+def test_a_file_that_hides_our_package_is_named(file):
+    Path(file).parent.mkdir(exist_ok=True)
+    Path(file).write_text("raise SystemExit('It was run.')")
+    script = "import cgmmd; cgmmd.make('marginal')"
+    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+
+    assert re.search(r"baselines(\.py)? hides the package 'baselines' of cgmmd", said)
+
+
+def test_a_plugins_neighbours_hide_nothing_and_are_told_when_they_are_hidden(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry != plugins.ROOT])
+    Path("benchmarks.py").write_text("OWN = 1")
+    Path("baselines.py").write_text("from baselines.marginal import Marginal\nclass A(Marginal): 0")
+    Path("mine.py").write_text("from benchmarks import OWN")
+
+    assert run("--task mirror --methods baselines.py:A --jobs 1") == 0
+    assert run("--task mirror --methods mine.py:A") == 2
+    assert "hides" in capsys.readouterr().err
+
+
+def test_an_error_in_any_bytes_reaches_every_file(monkeypatch):
+    error = OSError(b"caf\xe9 \0".decode(errors="surrogateescape"))
+    monkeypatch.setattr("baselines.marginal.Marginal._train", Mock(side_effect=error))
+
+    assert run("--task mirror --methods marginal") == 1
+
+    for pattern in ("scores.csv", "*.log", "index.html"):
+        assert r"caf\udce9 \x00" in next(Path().rglob(pattern)).read_text("utf-8")
 
 
 @pytest.mark.parametrize("module", ["benchmarks.run", "benchmarks.report", "benchmarks.check"])

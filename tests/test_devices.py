@@ -9,8 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import cgmmd
 from benchmarks.cells import Cell
 from benchmarks.metrics.c2st import c2st
-from benchmarks.runner import Runner
 from benchmarks.store import Store
+from benchmarks.sweep.runner import Runner
 from cgmmd.losses.neighbors import nearest_neighbors
 from cgmmd.training import loop as training
 from cgmmd.training.replay import Replay
@@ -130,5 +130,5 @@ def test_graphs_and_metrics_agree_between_devices():
 def test_a_cell_on_a_gpu_is_as_sharp(tmp_path, method):
     record, _ = Runner(Store(tmp_path)).run(Cell("circle", method, device="cuda"))
 
-    assert record["status"] == "ok", record["reason"]
-    assert record["scores"]["c2st"] < 0.58
+    assert record.status == "ok", record.reason
+    assert record.scores["c2st"] < 0.58

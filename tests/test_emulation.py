@@ -8,7 +8,7 @@ from safetensors import safe_open
 
 import cgmmd
 from benchmarks.cells import Cell
-from benchmarks.keys import sources_of
+from benchmarks.sweep.keys import sources_of
 from benchmarks.tasks.base import make_task
 from cgmmd.data.encoding import Encoding, Pairs
 from cgmmd.methods import emulation

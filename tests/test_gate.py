@@ -1,6 +1,7 @@
 """The gate passes what is as good as its baseline, and nothing else."""
 
 import json
+import re
 import shutil
 import sys
 import tomllib
@@ -17,9 +18,9 @@ from benchmarks.cli import main
 from benchmarks.gate.baseline import Baseline
 from benchmarks.gate.tolerances import tolerance
 from benchmarks.gate.verdicts import judge, judge_baseline
-from benchmarks.runner import Runner
 from benchmarks.store import Store
 from benchmarks.suites import built_in
+from benchmarks.sweep.runner import Runner
 
 ROOT = Path(__file__).parents[1]
 EXACT = f"{ROOT}/tests/faulty.py:Exact"
@@ -73,6 +74,8 @@ def baseline():
         ([record(), record(preset="smoke")], "other settings only"),
         ([record(task_options={"sigma": 0.1})], "other settings of sigma"),
         ([record(dataset="another")], "holds other data"),
+        ([record(failure="Timeout.")], "seed 0 failed. Timeout."),
+        ([record(status="failed", reason="\0\uffff\udcff", scores={})], r"\x00\uffff\udcff"),
         ([record(), record("c", status="failed", reason="Timeout.")], "Timeout."),
         ([record(seed=1), record(c2st=0.63, source="new", created="2")], "worse by 0.0292"),
     ],
@@ -110,8 +113,8 @@ def test_better_scores_new_methods_and_slower_machines_pass(capsys):
 @pytest.mark.parametrize(
     ("records", "message"),
     [
-        ([record(seed=s, c2st=0.6 + s / 30) for s in range(5)], "too noisy"),
-        ([record(seed=s) for s in range(2)], "a spread needs 3"),
+        ([record(seed=s, c2st=0.6 + s / 30) for s in range(5)], "seeds would do"),
+        ([record(seed=s) for s in range(2)], "a spread needs 3 seeds"),
         ([*(record(seed=s) for s in range(5)), record("b", status="failed", reason="!")], "failed"),
         ([*(record(seed=s) for s in range(5)), record("b", status="skipped")], "is gated now"),
         ([], "no scores"),
@@ -120,7 +123,7 @@ def test_better_scores_new_methods_and_slower_machines_pass(capsys):
 def test_update_refuses_and_keeps_the_old_baseline(baseline, capsys, records, message):
     write("now", *records)
 
-    assert check("--update") == 1
+    assert check("--update") == (2 if "seeds" in message else 1)
     assert message in capsys.readouterr().out
     assert Path("baseline/baseline.json").read_bytes() == baseline
 
@@ -129,9 +132,38 @@ def test_a_baseline_can_ask_for_more_seeds(capsys):
     write("then", *(record(seed=s, c2st=0.6 + s % 2 / 10) for s in range(10)))
     write("now", record())
 
-    assert [check(words, "then") for words in ("--update", "--update --seeds 3")] == [1, 0]
+    assert [check(words, "then") for words in ("--update", "--update --seeds 3")] == [2, 0]
     assert check() == 1
     assert "this baseline needs 3" in capsys.readouterr().out
+
+
+def test_an_identical_run_is_no_regression_against_too_few_seeds(capsys):
+    scores = np.random.default_rng(0).normal(size=40)
+
+    def run_of(seeds):  # with the same spread, whatever their number
+        values = 0.6 + 0.02 * stats.zscore(scores[:seeds], ddof=1)
+        return [record(seed=s, scores={"c2st": v, "mmd": 0.001}) for s, v in enumerate(values)]
+
+    def status(seeds):
+        write("baseline", *run_of(seeds))
+        write("now", *run_of(seeds))
+        return check("--junit gate.xml")
+
+    assert status(3) == 2
+
+    enough = int(re.search(r"no regression.* (\d+) seeds would do", capsys.readouterr().err)[1])
+
+    assert (status(enough - 1), status(enough)) == (2, 0)
+
+
+def test_a_baseline_of_another_version_fails_and_one_without_versions_gates(capsys):
+    for version in (0, 1):
+        write("baseline", *(record(seed=s, task_version=version) for s in range(5)))
+        write("now", record(task_version=2))
+
+        assert check() == version
+
+    assert "its task has version 2, and the baseline's has 1" in capsys.readouterr().out
 
 
 def test_the_tolerance_is_a_prediction_bound_between_its_limits():
@@ -193,7 +225,7 @@ def failures(method, seeds, like, folder="now"):
     """Judges a method as the committed baseline judges the method `like`, on vectors."""
     found, options = committed(like)
     records = scored(folder, method, seeds, ["c2st", "mmd"], **options)
-    verdicts = judge([each | {"method": like} for each in records], found, None)
+    verdicts = judge([each.changed(method=like) for each in records], found, None)
     own = [v for v in verdicts if v.subject.startswith(f"{like} ") and "on mirror" in v.subject]
 
     assert [verdict.check for verdict in own] == ["c2st", "mmd"]

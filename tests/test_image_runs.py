@@ -41,7 +41,7 @@ def run(words):
 
 
 def records():
-    return {(r["task"], r["method"]): r for r in Store("results/local").read_all()}
+    return {(r.task, r.method): r for r in Store("results/local").read_all()}
 
 
 @pytest.mark.parametrize("metric", [psnr, ssim])
@@ -100,7 +100,7 @@ def test_both_diffusion_rows_train_one_teacher(album, monkeypatch, words):
 
     assert run(f"--task folder_denoise {options} --methods {words}") == 0
 
-    teacher, student = (record["scores"]["fit_seconds"] for record in records().values())
+    teacher, student = (record.scores["fit_seconds"] for record in records().values())
 
     assert len(trained) == 1
     assert student > teacher
@@ -133,8 +133,8 @@ def test_flags_override_a_suite(album):
     run("--suite suite.toml --methods mdn --n-train 20 --set folder_denoise.sigma=1")
     (record,) = records().values()
 
-    assert (record["method"], record["n_train"]) == ("mdn", 20)
-    assert record["task_variant"] == "path=album sigma=1.0 size=16"
+    assert (record.method, record.n_train) == ("mdn", 20)
+    assert record.task_variant == "path=album sigma=1.0 size=16"
 
 
 def test_retiming_changes_the_generation_times_alone(album):
@@ -143,7 +143,7 @@ def test_retiming_changes_the_generation_times_alone(album):
 
     for key, record in before.items():
         changed = {
-            name for name, value in record["scores"].items() if after[key]["scores"][name] != value
+            name for name, value in record.scores.items() if after[key].scores[name] != value
         }
         assert changed == {"seconds_per_batch", "seconds_per_sample"}
 
@@ -179,7 +179,7 @@ def test_table_1_runs_on_real_mnist(real_data):
 
 def test_the_papers_settings_reach_cgmmd_paper_alone(real_data):
     assert run("--task mnist_class --methods cgmmd,cgmmd_paper") == 0
-    assert [record["options"]["graph"] for record in records().values()] == ["groups", "discrete"]
+    assert [record.options["graph"] for record in records().values()] == ["groups", "discrete"]
 
 
 @pytest.mark.slow

@@ -6,8 +6,8 @@ import cgmmd
 from benchmarks.cells import Cell
 from benchmarks.metrics.c2st import c2st
 from benchmarks.report.comparison import REFERENCE_ROWS
-from benchmarks.runner import Runner
 from benchmarks.store import Store
+from benchmarks.sweep.runner import Runner
 from benchmarks.tasks.base import make_task
 
 pytestmark = pytest.mark.slow
@@ -23,7 +23,7 @@ def test_it_closes_most_of_the_gap_in_energy_score(tmp_path, method, request):
 
     run = Runner(Store(tmp_path), modules=["scores"]).run
     oracle, ours, marginal = (
-        run(Cell("helix", name, n_train=3000))[0]["scores"]["energy_score"]
+        run(Cell("helix", name, n_train=3000))[0].scores["energy_score"]
         for name in ("oracle", method, "marginal")
     )
 
@@ -44,7 +44,7 @@ def test_the_sequential_method_does_at_its_observation():
 
 def test_cgmmd_is_sharp_on_two_moons(tmp_path):
     run = Runner(Store(tmp_path), modules=["c2st"]).run
-    scores = [run(Cell("two_moons", "cgmmd", seed=seed))[0]["scores"]["c2st"] for seed in range(3)]
+    scores = [run(Cell("two_moons", "cgmmd", seed=seed))[0].scores["c2st"] for seed in range(3)]
 
     assert sum(scores) / 3 <= 0.55
 
@@ -52,7 +52,7 @@ def test_cgmmd_is_sharp_on_two_moons(tmp_path):
 def test_diffusion_is_sharp_on_two_moons_and_its_student_beats_four_of_its_steps(tmp_path):
     run = Runner(Store(tmp_path), modules=["c2st"]).run
     teacher, hurried, student = (
-        run(Cell("two_moons", method, method_options=options))[0]["scores"]["c2st"]
+        run(Cell("two_moons", method, method_options=options))[0].scores["c2st"]
         for method, options in (
             ("diffusion", {}),
             ("diffusion", {"sampling_steps": 4}),

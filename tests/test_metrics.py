@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 from sklearn.metrics.pairwise import rbf_kernel
 
 from benchmarks.metrics import timing
-from benchmarks.metrics.c2st import c2st
+from benchmarks.metrics.c2st import ATOM, c2st
 from benchmarks.metrics.calibration import coverage, ranks, spread_ratio
 from benchmarks.metrics.mmd import mmd
 from benchmarks.metrics.repeats import repeats_too_much
@@ -64,15 +64,15 @@ def test_few_repeated_values_flatter_c2st_and_are_found():
     reference, draws = torch.randn(1, 10_000, 5), among(200) + 1.5 / math.sqrt(5)
 
     assert float(c2st(reference, draws)) < stats.norm.cdf(1.5 / 2) - 0.1
-    assert repeats_too_much(reference, draws)
+    assert repeats_too_much(reference, draws, ATOM)
 
 
 def test_copies_that_c2st_can_judge_are_no_caveat():
     reference = torch.randn(1, 10_000, 5)
 
-    assert not repeats_too_much(reference, among(10_000))
-    assert not repeats_too_much(reference, among(1))
-    assert not repeats_too_much(among(200), among(200))
+    assert not repeats_too_much(reference, among(10_000), ATOM)
+    assert not repeats_too_much(reference, among(1), ATOM)
+    assert not repeats_too_much(among(200), among(200), ATOM)
 
 
 def test_mmd_against_scikit_learn():

@@ -53,7 +53,7 @@ def test_a_released_mixture_gives_its_draws_past_one_chunk(name):
 def test_released_records_are_reported(tmp_path):
     results = shutil.copytree(STORED / "results", tmp_path / "results")
     records = Store(results).read_all()
-    c2st = np.mean([r["scores"]["c2st"] for r in records if r["method"] == "marginal"])
+    c2st = np.mean([r.scores["c2st"] for r in records if r.method == "marginal"])
 
     assert len(records) == 8
     assert main(["report", str(results), "--reports", str(tmp_path / "report")]) == 0

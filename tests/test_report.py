@@ -27,10 +27,10 @@ from benchmarks.report.comparison import Estimate, comparisons
 from benchmarks.report.document import Plot, Section
 from benchmarks.report.entries import Column
 from benchmarks.report.latex import as_document
-from benchmarks.report.plots import compact
+from benchmarks.report.plots import compact, render
 from benchmarks.report.plots.charts import Point, front, pareto
 from benchmarks.report.sections import winners
-from benchmarks.store import Store
+from benchmarks.store import Record, Store
 from benchmarks.trial import Exam, Trial
 
 ROOT = Path(__file__).parents[1]
@@ -70,7 +70,9 @@ def record(method, seed=0, **fields):
     cell = Cell(fields.pop("task", "helix"), method, fields.pop("preset", "cpu"), seed=seed)
     constant = dict.fromkeys(("source", "exam_source", "created"), "")
 
-    return cell, {**cell.identity, **constant, "status": "ok", "scores": {}, "details": {}} | fields
+    usual = {**cell.identity, **constant, "status": "ok", "scores": {}, "details": {}}
+
+    return cell, Record(**usual | fields)
 
 
 def tied(metric, **scores):
@@ -138,7 +140,7 @@ def test_a_c2st_that_is_only_a_bound_wins_nothing(tmp_path):
 
     assert [e.text for e in entries] == ["0.7000", "0.8000", "≥ 0.5500"]
     assert [e.is_tied for e in entries] == [True, False, False]
-    assert [text.get_text() for text in figure.axes[0].texts] == ["mdn", "maf"]
+    assert [text.get_text() for text in figure.legends[0].texts] == ["mdn", "maf"]
     assert winners([comparison]).sheets[0].rows[0][1].text == "mdn"
 
 
@@ -147,7 +149,7 @@ def test_every_csv_file_flags_a_bound(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "results/leaderboard/records/slcp", tmp_path / "records/slcp")
     shutil.copytree(ROOT / "results/leaderboard/tables", tmp_path / "tables")
     scores = pd.DataFrame(
-        r | r["scores"] for r in Store(tmp_path).read_all() if r["preset"] == "cpu"
+        r.identity | r.scores for r in Store(tmp_path).read_all() if r.preset == "cpu"
     )
     expected = set(scores.query("c2st_is_a_bound == 1").method)
 
@@ -202,6 +204,19 @@ def test_a_method_has_its_colour_in_every_figure(report):
             assert nearest.max(axis=1).min() <= 6, path.name
 
 
+@pytest.mark.parametrize("kind", ["front", "sizes", "seeds", "ranks"])
+def test_users_text_stays_text_in_a_figure(kind, tmp_path):
+    name, scores = r"_cost_$_per_$ \frac", {"c2st": 0.6, "seconds_per_batch": 1}
+    fields = {"task": name * 4, "scores": scores, "details": {"rank_counts": [3, 4]}}
+    found = comparisons(record(method, **fields)[1] for method in (name, "mdn"))
+
+    assert render(Plot("", kind, found[0].title, found, "c2st"), tmp_path, "").pdf
+
+    if kind == "front":
+        legend = front(Plot("", kind, "", found, "c2st")).legends[0]
+        assert name in [text.get_text() for text in legend.texts]
+
+
 @pytest.mark.parametrize(("channels", "mode"), [(1, "P"), (3, "RGB")])
 def test_a_palette_changes_no_colour_that_shows(channels, mode):
     pixels = (
@@ -239,7 +254,7 @@ def test_every_figure_has_two_formats_and_is_drawn_once(report):
     figures = {path: path.stat().st_mtime_ns for path in report.glob("*.p[nd][gf]")}
     kinds = {path.stem.rpartition("-")[2] for path in figures}
 
-    assert kinds == {"mine", "front", "draws", "ranks"}
+    assert kinds == {"mine", "seeds", "front", "draws", "ranks"}
     assert all(path.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for path in figures)
     assert main(["report", str(report.parent / "results"), "--reports", str(report)]) == 0
     assert figures == {path: path.stat().st_mtime_ns for path in figures}
@@ -256,12 +271,14 @@ def test_the_summary_is_that_of_pandas(report):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed.")
-@pytest.mark.parametrize("name", ["report", "mine"])
+@pytest.mark.parametrize("name", ["report", "mine", "helix-n100-smoke-on-cpu"])
 def test_the_latex_compiles(report, tmp_path, name):
     source = (report / f"{name}.tex").read_text("utf-8")
 
-    if name == "mine":
+    if name != "report":
         start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+        assert f"\\label{{tab:{name}}}" in source
+        assert "Marked entries are the best" in source.partition(r"\label")[0]
         source = f"{start}\n{source}\\end{{document}}"
 
     (tmp_path / "paper.tex").write_text(source, "utf-8")
@@ -293,7 +310,7 @@ def test_the_page_works_offline_and_keeps_text_as_text(report, browser):
     widths = page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth)")
 
     assert not events
-    assert len(widths) == 7
+    assert len(widths) == 9
     assert all(widths)
     assert all(page.locator(to).count() if to[0] == "#" else (report / to).exists() for to in links)
     assert page.inner_text("#mine h2") == NASTY

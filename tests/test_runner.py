@@ -1,20 +1,24 @@
 """Records, their reuse, and cells that cannot give a score."""
 
 import importlib
-import json
 import subprocess
 import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+import torch
 
 import cgmmd
-from benchmarks import fingerprint, keys
+from benchmarks import fingerprint
 from benchmarks.cells import Cell
-from benchmarks.runner import Runner
+from benchmarks.metrics import MODULES
 from benchmarks.store import Store
+from benchmarks.sweep import keys
+from benchmarks.sweep.plan import step_of
+from benchmarks.sweep.runner import Runner
 from benchmarks.tasks.base import make_task
 from cgmmd.names import plugins
 from cgmmd.training import checkpoint
@@ -103,19 +107,20 @@ def fits(monkeypatch):
 
 
 def quality(record):
-    return {name: value for name, value in record["scores"].items() if "seconds" not in name}
+    return {name: value for name, value in record.scores.items() if "seconds" not in name}
 
 
 def test_a_record_is_complete_and_its_model_is_hidden_from_git(store):
     record, reused = Runner(store).run(HELIX)
 
     assert not reused
-    assert store.read(HELIX) == {"format": 1, **json.loads(json.dumps(record))}
+    assert store.read(HELIX).model_dump_json() == record.model_dump_json()
     assert {"c2st", "mmd", "ecmmd", "kernel_score", "energy_score", "coverage_90"} < {
         *quality(record)
     }
-    assert {"fit_seconds", "seconds_per_batch", "seconds_per_sample"} < {*record["scores"]}
-    assert {"versions", "commit", "hardware"} < {*record}
+    assert {"fit_seconds", "seconds_per_batch", "seconds_per_sample"} < {*record.scores}
+    assert record.versions["torch"] == torch.__version__
+    assert (record.hardware.threads, record.task_version, record.metric_versions["mmd"]) == (1,) * 3
     assert (store.folder / "models" / ".gitignore").read_text() == "*\n"
     assert cgmmd.load(next(store.folder.rglob("*.safetensors"))).n_train == 100
 
@@ -137,7 +142,7 @@ def test_a_change_of_source_or_data_runs_again(plugin, store, fits, file, old, n
     as_a_new_process()
     record, reused = Runner(store).run(TOY)
 
-    assert (record["status"], reused, len(fits)) == ("ok", not runs_again, 1 + runs_again)
+    assert (record.status, reused, len(fits)) == ("ok", not runs_again, 1 + runs_again)
     assert len(list(store.folder.rglob("*.safetensors"))) == 1
 
 
@@ -183,7 +188,7 @@ def test_a_forced_run_that_was_stopped_resumes(store, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         Runner(store, since=time.time()).run(cell)
 
-    assert Runner(store, since=time.time()).run(cell)[0]["status"] == "ok"
+    assert Runner(store, since=time.time()).run(cell)[0].status == "ok"
     assert blocks == [5, 10, 15, 20]
 
 
@@ -192,7 +197,7 @@ def test_a_new_or_changed_metric_needs_no_training(store, fits, monkeypatch):
     second, reused = Runner(store, modules=["costs", "mmd"]).run(HELIX)
 
     assert not reused
-    assert second["scores"] == first["scores"] | {"mmd": second["scores"]["mmd"]}
+    assert second.scores == first.scores | {"mmd": second.scores["mmd"]}
 
     monkeypatch.setattr("benchmarks.metrics.mmd.measure", lambda trial: {"mmd": 7.0})
     monkeypatch.setattr(
@@ -201,8 +206,77 @@ def test_a_new_or_changed_metric_needs_no_training(store, fits, monkeypatch):
         lambda name: "new" if name.endswith(".mmd") else fingerprint.fingerprint(name),
     )
 
-    assert Runner(store, modules=["costs", "mmd"]).run(HELIX)[0]["scores"]["mmd"] == 7
+    assert Runner(store, modules=["costs", "mmd"]).run(HELIX)[0].scores["mmd"] == 7
     assert len(fits) == 1
+
+
+def test_all_the_code_behind_a_score_is_hashed():
+    def reached(*modules):
+        return {name for module in modules for name in fingerprint._parts(module)[1]}
+
+    metrics = (f"benchmarks.metrics.{name}" for name in MODULES)
+    hashed = reached("benchmarks.measuring", *metrics) | {*keys.FITTING, *keys.MEASURING}
+    bookkeeping = reached("benchmarks.store") | {"benchmarks.fingerprint", "benchmarks.sweep.plan"}
+    of_methods = reached("cgmmd.methods.cgmmd", "cgmmd.registry")
+
+    assert "benchmarks.metrics.repeats" in hashed
+    assert reached("benchmarks.sweep.runner") - hashed - bookkeeping - of_methods == {
+        "benchmarks.downloads"
+    }
+
+
+@pytest.mark.parametrize(
+    ("module", "action", "why"),
+    [
+        ("benchmarks.measuring", "measure", "c2st, mmd"),
+        ("benchmarks.metrics.repeats", "measure", "c2st"),
+        ("benchmarks.sweep.models", "fit", "other code or data"),
+        ("benchmarks.report.latex", "reuse", ""),
+    ],
+)
+def test_a_change_to_the_harness_leaves_no_stale_score(store, monkeypatch, module, action, why):
+    cell, modules, read = replace(HELIX, method="marginal"), ["c2st", "mmd"], fingerprint._read
+    Runner(store, modules=modules).run(cell)
+    edited = fingerprint.source_of(module)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            fingerprint, "_read", lambda p, *rest: ("new", []) if p == edited else read(p, *rest)
+        )
+        keys.forget()
+        step = step_of(cell, store, 0, False, modules)
+
+    keys.forget()
+
+    assert (step.action, step.why) == (action, why)
+
+
+@pytest.mark.parametrize("fault", [KeyError("A bug."), None])
+def test_a_failed_measurement_keeps_the_scores_and_is_tried_again(store, monkeypatch, fault):
+    cell, runner = replace(HELIX, method="marginal"), Runner(store, modules=["costs", "mmd"])
+    first, _ = Runner(store, modules=["costs"]).run(cell)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("benchmarks.metrics.mmd.measure", Mock(side_effect=fault))
+        failed = runner.run(cell)[0] if fault else runner.fail(cell, "Crash: A bug.")
+
+    assert (failed.status, store.read(cell).status) == ("failed", "ok")
+    assert store.read(cell).scores == first.scores
+    assert "A bug." in store.read(cell).failure
+    assert "mmd" in runner.run(cell)[0].scores
+    assert not store.read(cell).failure
+
+
+def test_a_failure_of_new_code_is_reported_and_the_old_scores_stay_on_disk(plugin, store):
+    Runner(store).run(TOY)
+    (path,) = store.folder.rglob("*.json")
+    before = path.read_bytes()
+    (plugin / "toy_parts.py").write_text("SPREAD = None")
+    as_a_new_process()
+    Runner(store).run(TOY)
+
+    assert [record.status for record in store.read_all()] == ["failed"]
+    assert path.read_bytes() == before
 
 
 def test_the_order_of_methods_changes_no_score(tmp_path):
@@ -219,16 +293,16 @@ def test_a_run_that_diverges_is_a_failed_cell(store, method):
         replace(HELIX, method=method, method_options={"learning_rate": 1e30})
     )
 
-    assert (record["status"], record["scores"]) == ("failed", {})
-    assert record["reason"].startswith("FloatingPointError")
+    assert (record.status, record.scores) == ("failed", {})
+    assert record.reason.startswith("FloatingPointError")
 
 
 @pytest.mark.parametrize(("task", "method"), [("helix", "snpe_sequential"), ("slcp", "oracle")])
 def test_a_pair_that_cannot_run_is_skipped(store, task, method):
     record, _ = Runner(store).run(replace(HELIX, task=task, method=method))
 
-    assert record["status"] == "skipped"
-    assert record["reason"].startswith("The task has no")
+    assert record.status == "skipped"
+    assert record.reason.startswith("The task has no")
 
 
 def smoke(store, task, method):
@@ -236,8 +310,8 @@ def smoke(store, task, method):
     cls, offered = cgmmd.registry.sampler_class(method), make_task(task)
     applies = all(hasattr(offered, need) for need in cls.needs if need != "observation")
 
-    assert record["status"] == ("ok" if applies else "skipped"), record.get("reason")
-    return record["scores"]
+    assert record.status == ("ok" if applies else "skipped"), record.reason
+    return record.scores
 
 
 @pytest.mark.parametrize("method", sorted(set(cgmmd.available()) - {"snpe_sequential"}))
@@ -292,7 +366,7 @@ def test_a_kept_model_is_timed_on_another_device_without_training(store, fits):
     second, _ = Runner(store, retime=True).run(elsewhere)
 
     assert (len(fits), quality(second)) == (1, quality(first))
-    assert "seconds_per_batch" in second["scores"]
-    assert "fit_seconds" not in second["scores"]
-    assert "fit_seconds" in Runner(store).run(elsewhere)[0]["scores"]
+    assert "seconds_per_batch" in second.scores
+    assert "fit_seconds" not in second.scores
+    assert "fit_seconds" in Runner(store).run(elsewhere)[0].scores
     assert len(fits) == 2

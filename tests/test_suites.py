@@ -117,7 +117,7 @@ def test_a_grid_keeps_its_own_preset():
     write("own", "oracle", more='preset = "smoke"')
 
     assert run("--suite own.toml --preset full") == 0
-    assert {record["preset"] for record in Store("results/local").read_all()} == {"smoke"}
+    assert {record.preset for record in Store("results/local").read_all()} == {"smoke"}
 
 
 @pytest.mark.parametrize(("optional", "status"), [("true", 0), ("false", 2)])

@@ -74,7 +74,7 @@ def is_gone(pid):
 def scores(folder="results/local"):
     """The quality of each cell, and the names of its times."""
     return {
-        (r["method"], r["seed"]): {n: "seconds" in n or v for n, v in r["scores"].items()}
+        (r.method, r.seed): {n: "seconds" in n or v for n, v in r.scores.items()}
         for r in Store(folder).read_all()
     }
 
@@ -98,12 +98,12 @@ def test_a_faulty_method_fails_its_own_cell():
 
     assert main(f"{RUN} --methods {methods},marginal --timeout 6 --jobs 2".split()) == 1
 
-    records = {r["method"].removeprefix("faulty.py:"): r for r in Store("results/local").read_all()}
-    logs = {name: Path("results/local", records[name]["log"]).read_text() for name in reasons}
+    records = {r.method.removeprefix("faulty.py:"): r for r in Store("results/local").read_all()}
+    logs = {name: Path("results/local", records[name].log).read_text() for name in reasons}
     report = Path("reports/local/report.md").read_text("utf-8")
 
-    assert records["marginal"]["status"] == "ok"
-    assert all(reason in records[name]["reason"] for name, reason in reasons.items())
+    assert records["marginal"].status == "ok"
+    assert all(reason in records[name].reason for name, reason in reasons.items())
     assert all(f"{name}, seed 0, failed" in report for name in reasons)
     assert "My last words." in logs["Raises"]
     assert "in _train" in logs["Raises"]
@@ -157,7 +157,7 @@ def test_fits_overlap_and_are_marked_but_draws_are_timed_alone(name):
 
     assert (running.max(), events.count("start")) == (2, 4)
     assert {count for count, event in zip(running, events, strict=True) if event == "timed"} == {0}
-    assert all(r["under_load"] and "seconds_per_batch" in r["scores"] for r in records)
+    assert all(r.under_load and "seconds_per_batch" in r.scores for r in records)
     assert "(busy)" in Path("reports/local/report.md").read_text("utf-8")
 
 

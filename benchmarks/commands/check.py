@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from benchmarks.commands import count
 from benchmarks.commands.table_flags import check_output
-from benchmarks.store import Store
 from cgmmd.notices import notify
 
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ def execute(arguments: Namespace) -> int:
     if a.junit:
         check_output(a.junit, *a.against.glob(FILE_NAME))
 
-    verdicts = _update(a) if a.update else _check(a)
+    verdicts, has_enough_seeds = _update(a) if a.update else _check(a)
     failures = [verdict for verdict in verdicts if not verdict.passed]
 
     for subject, check, passed, message in sorted(verdicts, key=lambda v: not v.passed):
@@ -46,42 +45,48 @@ def execute(arguments: Namespace) -> int:
     if a.junit:
         write_junit(verdicts, a.junit)
 
+    if not has_enough_seeds:
+        raise ValueError(
+            "The baseline has too few seeds to judge by, which is no regression. "
+            f"{failures[0].subject}: {failures[0].message}"
+        )
+
     if not a.update:
         word = "fails" if failures else "passes"
         print(f"The gate {word}: {len(failures)} of {len(verdicts)} checks failed.")
-    elif failures:
-        print("The baseline is refused. More seeds narrow a tolerance, here or through --seeds.")
     else:
-        print(f"Wrote {a.against / FILE_NAME}.")
+        print("The baseline is refused." if failures else f"Wrote {a.against / FILE_NAME}.")
 
     return int(bool(failures))
 
 
-def _check(arguments: Namespace) -> "list[Verdict]":
+def _check(arguments: Namespace) -> "tuple[list[Verdict], bool]":
     from benchmarks.gate.baseline import FILE_NAME, Baseline
     from benchmarks.gate.verdicts import Verdict, judge, judge_baseline
+    from benchmarks.store import Store
 
     a, baseline = arguments, Baseline.read(arguments.against)
 
     if a.results.resolve() == a.against.resolve() and not (a.against / FILE_NAME).exists():
         raise ValueError("These results would be checked against themselves.")
     if faults := [verdict for verdict in judge_baseline(baseline) if not verdict.passed]:
-        return [fault._replace(check=f"the baseline's {fault.check}") for fault in faults]
+        return [fault._replace(check=f"the baseline's {fault.check}") for fault in faults], False
 
     try:
         records = Store(a.results).read_all()
     except ValueError as error:  # such as a NaN
-        return [Verdict(str(a.results), "records", False, str(error))]
+        return [Verdict(str(a.results), "records", False, str(error))], True
 
     if not records:
-        return [Verdict(str(a.results), "records", False, "there are none")]
+        return [Verdict(str(a.results), "records", False, "there are none")], True
 
-    return list(judge(records, baseline, a.speed))
+    return list(judge(records, baseline, a.speed)), True
 
 
-def _update(arguments: Namespace) -> "list[Verdict]":
+def _update(arguments: Namespace) -> "tuple[list[Verdict], bool]":
     from benchmarks.gate.baseline import FILE_NAME, Baseline, by_subject
     from benchmarks.gate.verdicts import Verdict, judge_baseline
+    from benchmarks.store import Store
 
     a = arguments
     old = Baseline.read(a.against) if (a.against / FILE_NAME).exists() else None
@@ -90,9 +95,10 @@ def _update(arguments: Namespace) -> "list[Verdict]":
         records = Store(a.results).read_all()
         baseline = Baseline.of(records, a.seeds or (old.seeds if old else 1))
     except ValueError as error:
-        return [Verdict(str(a.results), "records", False, str(error))]
+        return [Verdict(str(a.results), "records", False, str(error))], True
 
     verdicts, kept = list(judge_baseline(baseline)), {entry.subject for entry in baseline.entries}
+    has_enough_seeds = all(verdict.passed for verdict in verdicts)
 
     for subject in (
         (entry.subject for entry in old.entries if entry.subject not in kept) if old else ()
@@ -105,4 +111,4 @@ def _update(arguments: Namespace) -> "list[Verdict]":
     if all(verdict.passed for verdict in verdicts):
         baseline.write(a.against)
 
-    return verdicts
+    return verdicts, has_enough_seeds

@@ -53,7 +53,7 @@ def suites_of(arguments: Namespace) -> "list[Suite]":
         suites = read_suites(arguments.suite)
     elif arguments.data is not None:
         grid = Grid(tasks=["table"], methods=[arguments.methods or TABLE_METHODS])
-        grid.options["table"] = {"path": str(arguments.data), **table_options(arguments)}
+        grid.options["table"] = {"path": arguments.data.as_posix(), **table_options(arguments)}
         suites = [Suite(grids=[grid])]
     elif arguments.methods is None:
         raise ValueError("--task needs --methods.")

@@ -1,16 +1,21 @@
-r"""Lists the methods, tasks and suites with their options, or explains the options of one."""
+r"""Lists the methods, tasks and suites, or explains the options of one."""
 
+import ast
 import inspect
+import sys
 import textwrap
 from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
+from itertools import pairwise
 from typing import Any
 
+from benchmarks.fingerprint import source_of
 from benchmarks.plugins import GROUPS, Kind, is_in_a_file, plugin
 from cgmmd.names import check_name, plugins
 
 __all__ = ["add_arguments", "execute"]
 
-WIDTH, INDENT = 100, " " * 6
+WIDTH, NAME_WIDTH = 100, 24
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -46,7 +51,7 @@ def execute(arguments: Namespace) -> int:
             )
             _print_entry(name, f"{methods} on {tasks}")
 
-        print("`cgmmd list NAME` explains one.")
+        print("`cgmmd list NAME` explains one, with its options.")
 
     return 0
 
@@ -60,18 +65,40 @@ def _defaults(kind: Kind, name: str) -> Any:
 
 
 def _summary(kind: Kind, name: str) -> str:
+    r"""Reads a plugin's file without running it, since torch and its libraries take seconds."""
+
+    entry = plugins(GROUPS[kind])[name]
+
     try:
-        options = _defaults(kind, name).as_dict()
-    except Exception as error:
+        tree = ast.parse(source_of(entry.module).read_bytes())
+    except (ImportError, SyntaxError, ValueError, OSError) as error:
         return f"UNAVAILABLE. {error}"
 
-    return " ".join(f"{key}={value!r}".replace(", ", ",") for key, value in options.items())
+    imported = [a.name for node in tree.body if isinstance(node, ast.Import) for a in node.names]
+    imported += (n.module or "" for n in tree.body if isinstance(n, ast.ImportFrom) and not n.level)
+
+    for package in (module.partition(".")[0] for module in imported):
+        if package not in sys.modules and find_spec(package) is None:
+            return f"UNAVAILABLE. It needs the package {package!r}, which is not installed."
+
+    text = ast.get_docstring(tree) or ""
+
+    for statement, after in pairwise(tree.body):
+        match statement, after:
+            case ast.Assign([ast.Name(entry.attr)]), ast.Expr(ast.Constant(str(docstring))):
+                text = docstring
+
+    return " ".join(text.partition("\n\n")[0].split())
 
 
 def _print_entry(name: str, text: str) -> None:
-    lines = textwrap.wrap(text, WIDTH, initial_indent=INDENT, subsequent_indent=INDENT)
+    start = f"  {name:<{NAME_WIDTH}} "
 
-    print(f"  {name}", *lines, sep="\n", flush=True)
+    print(
+        textwrap.fill(
+            text or "–", WIDTH, initial_indent=start, subsequent_indent=" " * (NAME_WIDTH + 3)
+        )
+    )
 
 
 def _explain(name: str, options: Any) -> None:
@@ -79,6 +106,9 @@ def _explain(name: str, options: Any) -> None:
 
     defaults = [f"{key} = {value!r}" for key, value in options.as_dict().items()]
     print(f"Options of {name}:", *defaults or ["none"], sep="\n  ")
+
+    if space := [f"{key}: {values}" for key, values in options.search_space.items()]:
+        print("\n`cgmmd tune` searches:", *space, sep="\n  ")
 
     for cls in type(options).__mro__[: -len(Options.__mro__)]:
         print("\n" + inspect.cleandoc(cls.__doc__ or ""))

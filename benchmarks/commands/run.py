@@ -4,7 +4,6 @@ import shlex
 import sys
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections import Counter
 from contextlib import closing, suppress
 from importlib.util import find_spec
 from itertools import chain, islice
@@ -13,9 +12,10 @@ from secrets import token_hex
 from threading import TIMEOUT_MAX
 from typing import TYPE_CHECKING
 
-from benchmarks.cells import cells_of
+from benchmarks.cells import Cell, Setting
 from benchmarks.commands import count
 from benchmarks.commands.grid_flags import add_grid_flags, suites_of
+from benchmarks.commands.report import add_report_flags
 from benchmarks.commands.table_flags import (
     add_format_flags,
     add_selection_flags,
@@ -24,12 +24,12 @@ from benchmarks.commands.table_flags import (
 from benchmarks.downloads import downloads
 from benchmarks.plugins import Kind, located
 from benchmarks.report.ownership import claim, files_of
-from benchmarks.store import Store
 
 if TYPE_CHECKING:
+    from benchmarks.store import Store
     from benchmarks.suites import Suite
     from benchmarks.sweep.conduct import Workers
-    from benchmarks.sweep.plan import Step
+    from benchmarks.sweep.plan import Plan
 
 __all__ = ["add_arguments", "execute"]
 
@@ -41,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--seeds", type=count, metavar="N", help="the number of seeds (default: 1)")
     add("--first-seed", type=int, default=0, metavar="S", help="the first seed (default: 0)")
     add("--results", type=Path, default="results/local", metavar="DIR", help="default: %(default)s")
-    add("--reports", type=Path, default="reports/local", metavar="DIR", help="default: %(default)s")
+    add_report_flags(parser)
     add("--force", action="store_true", help="run again what could be reused")
     add("--retime", action="store_true", help="time the draws of kept models, on any device")
     add("--dry-run", action="store_true", help="list what would be run, reused or fetched")
@@ -56,38 +56,50 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    a, suites = arguments, suites_of(arguments)
+    from benchmarks.store import Store
+    from benchmarks.store.beside import Beside
+
+    a, suites, since = arguments, suites_of(arguments), time.time() * arguments.force
+    store, beside = Store(a.results), a.beside and Beside.read(a.beside)
 
     if a.dry_run:
         with downloads(allowed=False):
-            return _print_plan(_distinct(_plans(a, suites)))
+            print(_planned(a, suites, store, since)[0])
+            return 0
 
     from benchmarks.report.writing import write_report
 
     with closing(_workers(a)) as workers:
-        since, plans = time.time() * a.force, _plans(a, suites)
+        plan, cells = _planned(a, suites, store, since)
 
         from benchmarks.sweep.conduct import conduct
         from benchmarks.sweep.jobs import Job
 
-        steps, store = _distinct(plans), Store(a.results)
-        _prepare_folders(store, a.reports, suites, steps)
+        if beside:
+            beside.check([Setting.of(step.cell.identity) for step in plan.steps])
+
+        _prepare_folders(store, a.reports, suites, plan)
         settings = {"since": since, "retime": a.retime, "timeout": a.timeout}
         settings |= {"progress": sys.stderr.isatty(), "command": shlex.join(["cgmmd", *a.words])}
-        records = conduct(steps, workers, Job(steps[0].cell, a.results, token_hex(8), **settings))
+        template = Job(plan.steps[0].cell, a.results, token_hex(8), **settings)
+        records = conduct(plan, workers, template)
 
-    for suite, own in zip(suites, plans, strict=True):
+    for suite, own in zip(suites, cells, strict=True):
         if suite.table:
-            is_whole = not (a.methods or a.n_train or a.set)
-            store.write_table(suite.table, [step.cell for step in own], is_whole)
+            store.write_table(suite.table, own, is_whole=not (a.methods or a.n_train or a.set))
 
-    write_report(store, a.reports, records)
+    write_report(store, a.reports, records, beside)
 
-    return int(any(record["status"] == "failed" for record in records))
+    return int(any(record.status == "failed" for record in records))
 
 
-def _plans(arguments: Namespace, suites: "list[Suite]") -> "list[list[Step]]":
+def _planned(
+    arguments: Namespace, suites: "list[Suite]", store: "Store", since: float
+) -> "tuple[Plan, list[list[Cell]]]":
+    r"""Returns the plan, and each suite's cells as it spells them."""
+
     # These take seconds to import, and so come after the checks that need none of them.
+    from benchmarks.suites.expansion import cells_of
     from benchmarks.sweep.plan import plan
     from cgmmd.devices import resolve_device
 
@@ -99,19 +111,18 @@ def _plans(arguments: Namespace, suites: "list[Suite]") -> "list[list[Step]]":
     asked: dict[Kind, str] = {"task": a.task, "method": a.methods}
     optional = [kind for kind, names in asked.items() if "all" in (names or "").split(",")]
     cells = [cells_of(suite.grids, a.first_seed, a.preset, device, optional) for suite in suites]
-    steps = iter(plan(chain(*cells), Store(a.results), a.force, a.retime))
+    found = plan(chain(*cells), store, since, a.retime)
+    spelt = (step.cell for step in found.steps)
 
-    return [list(islice(steps, len(own))) for own in cells]
+    return found, [list(islice(spelt, len(own))) for own in cells]
 
 
-def _prepare_folders(
-    store: Store, reports: Path, suites: "list[Suite]", steps: "list[Step]"
-) -> None:
+def _prepare_folders(store: "Store", reports: Path, suites: "list[Suite]", plan: "Plan") -> None:
     r"""Refuses, before any training, to write over a file of the user's."""
 
     tables = [*store.read_tables(), *(suite.table for suite in suites if suite.table)]
     names = files_of([table.name for table in tables])
-    paths = {step.cell.task_options.get("path") for step in steps if step.cell.task == "table"}
+    paths = {s.cell.task_options.get("path") for s in plan.steps if s.cell.task == "table"}
     inputs = [path for path in map(located, filter(None, paths)) if path.exists()]
 
     for output in (store.folder / "scores.csv", *(reports / name for name in names)):
@@ -119,20 +130,6 @@ def _prepare_folders(
 
     claim(reports, names)
     store.folder.mkdir(parents=True, exist_ok=True)
-
-
-def _distinct(plans: "list[list[Step]]") -> "list[Step]":
-    return list({step.cell.name: step for step in chain(*plans)}.values())
-
-
-def _print_plan(steps: "list[Step]") -> int:
-    for cell, action, detail, _ in steps:
-        print(f"{action:<8} {cell}{f' ({detail})' if detail else ''}")
-
-    counts = Counter(step.action for step in steps)
-    print(f"{len(steps)} cells:", ", ".join(f"{name} {n}" for name, n in counts.items()))
-
-    return 0
 
 
 def _workers(arguments: Namespace) -> "Workers":

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from benchmarks.cells import Cell, cells_of, spell
+from benchmarks.cells import Cell, spell
 from benchmarks.commands import count
 from benchmarks.commands.grid_flags import add_grid_flags, suites_of
 from benchmarks.commands.table_flags import add_format_flags, add_selection_flags, check_output
@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--seeds",
         type=count,
         metavar="N",
-        help="the suite's seeds, whose test rows stay unseen (1)",
+        help="keep the test rows of N seeds unseen (1)",
     )
     add("--metric", choices=METRICS, help="default: crps on tables and images, else the first")
     add_selection_flags(parser)
@@ -85,7 +85,8 @@ def execute(arguments: Namespace) -> int:
 def _searches(arguments: Namespace, grid: "Grid") -> "list[Search]":
     r"""Checks every method and task before any training."""
 
-    from benchmarks.keys import forget
+    from benchmarks.suites.expansion import cells_of
+    from benchmarks.sweep.keys import forget
     from benchmarks.tuning.search import Search  # imports torch
     from benchmarks.tuning.validation import validations
     from cgmmd.devices import resolve_device

@@ -12,7 +12,7 @@ from benchmarks.cells import Setting
 from benchmarks.store import Record, Store
 from cgmmd.storage.atomic import replacing
 
-__all__ = ["FILE_NAME", "SPEED", "Baseline", "Entry", "Subject", "by_subject"]
+__all__ = ["FILE_NAME", "SPEED", "Baseline", "Entry", "Subject", "by_subject", "versions_of"]
 
 FILE_NAME = "baseline.json"
 WITH_REFERENCE, WITHOUT_REFERENCE = ("c2st", "mmd"), ("crps", "rank_error")
@@ -49,6 +49,7 @@ class Entry(BaseModel):
         subject: The cell.
         task_options: All options of its task, the defaults included.
         dataset: The hash of the user's table, if it has one.
+        versions: Those of the task and of the gated metrics, where they are known.
         seeds: The seeds.
         scores: The gated scores, for each seed.
         seconds: The generation times. Only their ratios to another method's are ever compared.
@@ -57,26 +58,28 @@ class Entry(BaseModel):
     subject: Subject
     task_options: dict[str, Any]
     dataset: str
+    versions: dict[str, int] = {}
     seeds: list[int]
     scores: Annotated[dict[str, list[FiniteFloat]], Field(min_length=1)]
     seconds: list[FiniteFloat | None]
 
     @classmethod
     def of(cls, subject: Subject, records: list[Record]) -> Self:
-        first = records[0]["scores"]
+        first = records[0].scores
         metrics: tuple[str, ...] = WITH_REFERENCE if "c2st" in first else WITHOUT_REFERENCE
-        metrics += tuple(m for m in WHERE_MEASURED if all(m in r["scores"] for r in records))
+        metrics += tuple(m for m in WHERE_MEASURED if all(m in r.scores for r in records))
 
-        if missing := [m for m in metrics if any(m not in r["scores"] for r in records)]:
+        if missing := [m for m in metrics if any(m not in r.scores for r in records)]:
             raise ValueError(f"{subject} has no {missing[0]}. Run it again.")
 
         return cls(
             subject=subject,
-            task_options=records[0].get("task_options", {}),
-            dataset=records[0].get("dataset", ""),
-            seeds=[record["seed"] for record in records],
-            scores={m: [float(f"{r['scores'][m]:.6g}") for r in records] for m in metrics},
-            seconds=[s and float(f"{s:.4g}") for s in (r["scores"].get(SPEED) for r in records)],
+            task_options=records[0].task_options,
+            dataset=records[0].dataset,
+            versions={name: v for name, v in versions_of(records[0], metrics).items() if v},
+            seeds=[record.seed for record in records],
+            scores={m: [float(f"{r.scores[m]:.6g}") for r in records] for m in metrics},
+            seconds=[s and float(f"{s:.4g}") for s in (r.scores.get(SPEED) for r in records)],
         )
 
 
@@ -96,12 +99,10 @@ class Baseline(BaseModel):
     def of(cls, records: Iterable[Record], seeds: int = 1) -> Self:
         groups = by_subject(records)
 
-        if failed := [r for group in groups.values() for r in group if r["status"] == "failed"]:
-            raise ValueError(
-                f"{failed[0]['method']} failed on {failed[0]['task']}: {failed[0]['reason']}"
-            )
+        if failed := [r for group in groups.values() for r in group if r.status == "failed"]:
+            raise ValueError(f"{failed[0].method} failed on {failed[0].task}: {failed[0].reason}")
 
-        scored = {key: [r for r in group if r["status"] == "ok"] for key, group in groups.items()}
+        scored = {key: [r for r in group if r.status == "ok"] for key, group in groups.items()}
 
         if not any(scored.values()):
             raise ValueError("There are no scores to make a baseline of.")
@@ -134,7 +135,11 @@ class Baseline(BaseModel):
         text = f'{{"format": {self.format}, "seeds": {self.seeds}, "entries": [\n{lines}\n]}}\n'
 
         with replacing(folder / FILE_NAME) as temporary:
-            temporary.write_text(text)
+            temporary.write_text(text, newline="\n")
+
+
+def versions_of(record: Record, metrics: Iterable[str]) -> dict[str, int]:
+    return {"task": record.task_version} | {m: record.metric_versions.get(m, 0) for m in metrics}
 
 
 def by_subject(records: Iterable[Record]) -> dict[Subject, list[Record]]:
@@ -142,14 +147,14 @@ def by_subject(records: Iterable[Record]) -> dict[Subject, list[Record]]:
 
     groups: dict[Subject, list[Record]] = defaultdict(list)
 
-    for record in sorted(records, key=lambda record: record["seed"]):
-        groups[Subject(*(record[name] for name in Subject._fields))].append(record)
+    for record in sorted(records, key=lambda record: record.seed):
+        groups[Subject(**record.model_dump(include={*Subject._fields}))].append(record)
 
     def current(group: list[Record]) -> list[Record]:
-        newest_first = sorted(group, key=lambda record: record["created"], reverse=True)
-        dataset = next((r["dataset"] for r in newest_first if "dataset" in r), None)
-        of_this_code = (r for r in group if r["source"] == newest_first[0]["source"])
+        newest_first = sorted(group, key=lambda record: record.created, reverse=True)
+        dataset = next((r.dataset for r in newest_first if r.status == "ok"), "")
+        of_this_code = (r for r in group if r.source == newest_first[0].source)
 
-        return [r for r in of_this_code if r.get("dataset", dataset) == dataset]
+        return [r for r in of_this_code if r.status != "ok" or r.dataset == dataset]
 
     return {subject: current(groups[subject]) for subject in sorted(groups)}

@@ -1,15 +1,16 @@
 r"""How much worse than its baseline a score may be."""
 
 from collections.abc import Sequence
+from itertools import chain, count
 from statistics import fmean, stdev
 from typing import NamedTuple
 
 from scipy.special import stdtrit
 
-__all__ = ["FALSE_ALARMS", "LEAST_SEEDS", "LIMITS", "Tolerance", "tolerance"]
+__all__ = ["FALSE_ALARMS", "LEAST_SEEDS", "LIMITS", "Tolerance", "seeds_needed", "tolerance"]
 
 FALSE_ALARMS = 0.01  # over the whole gate
-LEAST_SEEDS = 3
+LEAST_SEEDS, MANY_SEEDS = 3, 30
 
 
 class Limits(NamedTuple):
@@ -58,10 +59,23 @@ def tolerance(metric: str, values: Sequence[float], seeds: int, checks: int) -> 
         checks: The number of checks in the gate.
     """
 
-    limits, n, size = LIMITS[metric], len(values), abs(fmean(values))
-    quantile = float(stdtrit(n - 1, 1 - FALSE_ALARMS / checks))
-    needed = quantile * stdev(values) * (1 / n + 1 / seeds) ** 0.5
+    limits, size = LIMITS[metric], abs(fmean(values))
+    needed = stdev(values) * _in_deviations(len(values), seeds, checks)
 
     return Tolerance(
         needed, limits.floor + limits.floor_share * size, limits.cap + limits.cap_share * size
     )
+
+
+def seeds_needed(metric: str, values: Sequence[float], seeds: int, checks: int) -> tuple[int, int]:
+    r"""Returns the fewest seeds of a baseline, and of later runs, that bring it under the cap."""
+
+    room = tolerance(metric, values, seeds, checks).cap / stdev(values)
+    own = [(n, seeds) for n in range(len(values), MANY_SEEDS)]
+    both = ((n, n) for n in (round(LEAST_SEEDS * 1.1**i) for i in count()) if n >= len(values))
+
+    return next(pair for pair in chain(own, both) if _in_deviations(*pair, checks) <= room)
+
+
+def _in_deviations(n: int, seeds: int, checks: int) -> float:
+    return float(stdtrit(n - 1, 1 - FALSE_ALARMS / checks)) * (1 / n + 1 / seeds) ** 0.5

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from benchmarks.gate.baseline import SPEED, Baseline, Entry, Subject, by_subject
-from benchmarks.gate.tolerances import LEAST_SEEDS, tolerance
+from benchmarks.gate.baseline import SPEED, Baseline, Entry, Subject, by_subject, versions_of
+from benchmarks.gate.tolerances import LEAST_SEEDS, seeds_needed, tolerance
 from benchmarks.store import Record
 from cgmmd.names import check_name
 from cgmmd.notices import notify
@@ -30,16 +30,25 @@ def judge_baseline(baseline: Baseline) -> Iterator[Verdict]:
         subject = str(entry.subject)
 
         if (count := len(entry.seeds)) < LEAST_SEEDS:
-            yield Verdict(subject, "seeds", False, f"a spread needs {LEAST_SEEDS}, not {count}")
+            yield Verdict(
+                subject, "seeds", False, f"a spread needs {LEAST_SEEDS} seeds, not {count}."
+            )
             continue
 
         for metric, values in entry.scores.items():
             found = tolerance(metric, values, baseline.seeds, _checks(baseline))
             is_calm = found.needed <= found.cap
-            noise = f"it needs a tolerance of {found.needed:.4f}, and the cap is {found.cap:.4f}"
-            usual = f"{fmean(values):.4f}, with a tolerance of {found.value:.4f}"
+            message = f"{fmean(values):.4f}, with a tolerance of {found.value:.4f}"
 
-            yield Verdict(subject, metric, is_calm, usual if is_calm else f"too noisy: {noise}")
+            if not is_calm:
+                own, later = seeds_needed(metric, values, baseline.seeds, _checks(baseline))
+                message = (
+                    f"too noisy: its {count} seeds need a tolerance of {found.needed:.4f}, and the "
+                    f"cap is {found.cap:.4f}. With this spread, {own} seeds would do"
+                    f"{f', and --update --seeds {later}' * (later > baseline.seeds)}."
+                )
+
+            yield Verdict(subject, metric, is_calm, message)
 
 
 def judge(records: Sequence[Record], baseline: Baseline, peer: str | None) -> Iterator[Verdict]:
@@ -57,7 +66,7 @@ def judge(records: Sequence[Record], baseline: Baseline, peer: str | None) -> It
             continue
 
         for metric, before in entry.scores.items():
-            now = [record["scores"][metric] for record in groups[subject]]
+            now = [record.scores[metric] for record in groups[subject]]
             allowed = tolerance(metric, before, len(now), checks).value
             change = fmean(now) - fmean(before)
             message = (
@@ -80,7 +89,7 @@ def judge(records: Sequence[Record], baseline: Baseline, peer: str | None) -> It
     pairs = {(subject.task, subject.method) for subject in gated}
 
     for subject in groups.keys() - gated.keys():
-        statuses = {record["status"] for record in groups[subject]}
+        statuses = {record.status for record in groups[subject]}
 
         if "failed" in statuses:
             yield Verdict(str(subject), "run", False, _failure(groups[subject]) or "")
@@ -97,9 +106,9 @@ def _checks(baseline: Baseline) -> int:
 
 
 def _failure(records: Sequence[Record]) -> str | None:
-    faults = (r for r in records if r["status"] != "ok")
+    faults = ((r.seed, "failed" if r.failure else r.status, r.failure or r.reason) for r in records)
 
-    return next((f"seed {r['seed']} {r['status']}. {r['reason']}" for r in faults), None)
+    return next((f"seed {n} {status}. {why}" for n, status, why in faults if status != "ok"), None)
 
 
 def _fault(entry: Entry, groups: Groups, least_seeds: int) -> str | None:
@@ -118,13 +127,17 @@ def _fault(entry: Entry, groups: Groups, least_seeds: int) -> str | None:
         return failure
     if len(records) < least_seeds:
         return f"it has {len(records)} seeds, and this baseline needs {least_seeds}"
-    if missing := [m for m in entry.scores if any(m not in r["scores"] for r in records)]:
+    if missing := [m for m in entry.scores if any(m not in r.scores for r in records)]:
         return f"it has no {missing[0]}"
 
-    if records[0].get("dataset", "") != entry.dataset:
+    if records[0].dataset != entry.dataset:
         return "its table holds other data than the baseline's"
 
-    options = records[0].get("task_options", {})
+    for name, version in versions_of(records[0], entry.scores).items():
+        if version and version != (old := entry.versions.get(name, version)):
+            return f"its {name} has version {version}, and the baseline's has {old}"
+
+    options = records[0].task_options
     changed = [name for name, old in entry.task_options.items() if options.get(name, old) != old]
 
     return f"its task ran with other settings of {', '.join(changed)}" if changed else None
@@ -142,8 +155,7 @@ def _speed(entry: Entry, other: Entry, groups: Groups, checks: int) -> Verdict:
 
     before = log_ratios(*(dict(zip(e.seeds, e.seconds, strict=True)) for e in (entry, other)))
     times = (
-        {r["seed"]: r["scores"].get(SPEED) for r in groups.get(s, ())}
-        for s in (subject, other.subject)
+        {r.seed: r.scores.get(SPEED) for r in groups.get(s, ())} for s in (subject, other.subject)
     )
 
     if not (now := log_ratios(*times)) or len(before) < LEAST_SEEDS:

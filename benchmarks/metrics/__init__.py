@@ -18,6 +18,7 @@ class Metric(NamedTuple):
         is_cost: Whether it measures a cost, and not the quality of draws.
         resolution: The difference below which one run cannot tell two methods apart.
         decimals: The decimals that tables show. A cost has three significant digits instead.
+        version: It rises whenever the same draws would get another score.
     """
 
     module: str
@@ -25,6 +26,7 @@ class Metric(NamedTuple):
     is_cost: bool = False
     resolution: float = 0.0
     decimals: int = 4
+    version: int = 1
 
     def shortfall(self, value: float) -> float:
         r"""Returns a number that is lower for a better value."""

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from benchmarks.metrics.repeats import repeats_too_much
 from benchmarks.metrics.standardise import standardise
 from benchmarks.trial import Trial
 from cgmmd.randomness import seeded
@@ -34,7 +35,10 @@ def measure(trial: Trial) -> dict[str, Any]:
     steps = QUICK_STEPS if trial.exam.quick else STEPS
     scores = c2st(trial.exam.reference.draws, trial.draws, steps)
 
-    return {"c2st": float(scores.mean()), "c2st_by_observation": scores.round(decimals=4).tolist()}
+    found = {"c2st": float(scores.mean()), "c2st_by_observation": scores.round(decimals=4).tolist()}
+    is_a_bound = repeats_too_much(trial.exam.reference.draws, trial.draws, ATOM)
+
+    return found | {"c2st_is_a_bound": 1} if is_a_bound else found
 
 
 def c2st(reference: Tensor, draws: Tensor, steps: int = STEPS) -> Tensor:

@@ -6,22 +6,21 @@ heart and takes the held-out ones for exact draws, so that a wrong law can score
 
 from torch import Tensor
 
-from benchmarks.metrics.c2st import ATOM
-
 __all__ = ["repeats_too_much"]
 
 MOST_COPIES = 0.5  # drawing n times among n values gives 1 / e
 
 
-def repeats_too_much(reference: Tensor, draws: Tensor) -> bool:
+def repeats_too_much(reference: Tensor, draws: Tensor, atom: float) -> bool:
     r"""Tells whether most draws are copies, beyond the share of the exact draws that are.
 
     Arguments:
         reference: The exact draws, with shape :math:`(O, N, p)`.
         draws: The draws to judge, with shape :math:`(O, M, p)`.
+        atom: The share of all rows above which copies are an atom.
     """
 
-    largest = ATOM * (reference.shape[1] + draws.shape[1])  # an atom is spread over the folds
+    largest = atom * (reference.shape[1] + draws.shape[1])  # an atom is spread over the folds
 
     def copies(side: Tensor) -> float:
         counts = (rows.unique(dim=0, return_counts=True)[1] for rows in side)

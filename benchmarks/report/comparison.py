@@ -26,6 +26,7 @@ __all__ = [
 
 REFERENCE_ROWS = ("oracle", "marginal", "regression")
 LEADING = ("c2st", "crps", "energy_score")  # the first of these that a table has ranks its rows
+TIMES = ("fit_seconds", "seconds_per_batch", "seconds_per_sample")
 CONFIDENCE, TIME_RESOLUTION = 0.95, 0.1
 
 
@@ -45,19 +46,33 @@ class Estimate(NamedTuple):
 
 @dataclass
 class Row:
-    r"""One method's records. Those from other code than its newest record are only counted."""
+    r"""One method's records.
+
+    Arguments:
+        name: Its name in tables.
+        records: Those with the code of its newest one.
+        outdated: The number of others.
+        superseded: The metrics that it has in an older version than other rows, and so leaves out.
+        elsewhere: The times that it took on another machine than the table's newest record.
+    """
 
     name: str
     records: list[Record]
     outdated: int
+    superseded: tuple[str, ...] = ()
+    elsewhere: tuple[str, ...] = ()
 
     @property
     def method(self) -> str:
-        return self.records[0]["method"]
+        return self.records[0].method
 
     @property
-    def key(self) -> tuple[str, str]:
-        return self.method, self.records[0]["method_variant"]
+    def beside(self) -> str:
+        return self.records[0].beside
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.method, self.records[0].method_variant, self.beside
 
     @property
     def is_reference(self) -> bool:
@@ -65,38 +80,40 @@ class Row:
 
     @property
     def exam(self) -> str:
-        return self.records[0]["exam_source"]
+        return self.records[0].exam
 
     @property
     def scored(self) -> list[Record]:
-        return [record for record in self.records if record["status"] == "ok"]
+        return [record for record in self.records if record.status == "ok"]
 
     @property
     def was_under_load(self) -> bool:
-        return any(record.get("under_load") for record in self.scored)
+        return any(record.under_load for record in self.scored)
 
     def is_bound(self, metric: str) -> bool:
         r"""Tells whether its score may be far too good: see :mod:`benchmarks.metrics.repeats`."""
 
-        return any(record["scores"].get(f"{metric}_is_a_bound") for record in self.scored)
+        return any(record.scores.get(f"{metric}_is_a_bound") for record in self.scored)
 
     def competes(self, metric: str) -> bool:
-        return bool(self.values(metric)) and not (self.is_reference or self.is_bound(metric))
+        is_apart = self.is_reference or self.is_bound(metric) or metric in self.elsewhere
+
+        return bool(self.values(metric)) and not is_apart
 
     def detail(self, name: str) -> Any:
         r"""Returns a detail of the first seed, if it has that."""
 
-        return self.scored[0]["details"].get(name) if self.scored else None
+        return self.scored[0].details.get(name) if self.scored else None
 
     def values(self, metric: str, observation: int | None = None) -> dict[int, float]:
         r"""Returns each seed's score, or its C2ST at one observation."""
 
-        found = (record for record in self.scored if metric in record["scores"])
+        found = (r for r in self.scored if metric in r.scores and metric not in self.superseded)
 
         if observation is None:
-            return {record["seed"]: record["scores"][metric] for record in found}
+            return {record.seed: record.scores[metric] for record in found}
 
-        return {r["seed"]: r["details"][f"{metric}_by_observation"][observation] for r in found}
+        return {r.seed: r.details[f"{metric}_by_observation"][observation] for r in found}
 
     def estimate(self, metric: str, observation: int | None = None) -> Estimate | None:
         values = self.values(metric, observation)
@@ -108,7 +125,7 @@ class Row:
 class Comparison:
     r"""The rows of one table: those with titles, other methods from the best, and the references.
 
-    Rows that an older version of the task or of a metric scored have a table of their own.
+    Rows from an older version of the task, or from other data, have a table of their own.
     """
 
     setting: Setting
@@ -117,7 +134,7 @@ class Comparison:
 
     @property
     def title(self) -> str:
-        note = f", from older data, or older code of the task or the metrics ({self.older_exam})"
+        note = f", from older data, or older code of the task ({self.older_exam})"
 
         return self.setting.title + (note if self.older_exam else "")
 
@@ -175,6 +192,18 @@ class Comparison:
 
         return [row for row, _ in takewhile(lambda item: is_level(item[1], found[0][1]), found)]
 
+    def loses_to_marginal(self, row: Row, name: str) -> bool:
+        r"""Tells whether a method's leading score is worse than that of ignoring x."""
+
+        if name != self.leading_metric or not row.competes(name):
+            return False
+
+        shortfall = METRICS[name].shortfall
+        marginals = (other.estimate(name) for other in self.rows if other.method == "marginal")
+        own = shortfall(fmean(row.values(name).values()))
+
+        return any(own > shortfall(marginal.mean) for marginal in marginals if marginal)
+
     def is_blind(self, name: str) -> bool:
         r"""Tells whether a metric cannot tell `marginal` from the best row."""
 
@@ -195,21 +224,20 @@ class Comparison:
 
 
 def comparisons(records: Iterable[Record]) -> list[Comparison]:
-    groups: dict[Setting, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[Setting, dict[tuple, list[Record]]] = defaultdict(lambda: defaultdict(list))
 
-    for record in sorted(_with_data_marked(records), key=lambda record: record["seed"]):
-        name = f"{record['method']} {record['method_variant']}".strip()
-        groups[Setting.of(record)][name].append(record)
+    for record in sorted(_with_data_marked(records), key=lambda record: record.seed):
+        groups[record.setting][record.method, record.method_variant, record.beside].append(record)
 
     tables = []
 
     for setting in sorted(groups):
-        rows = sorted(named(map(_row, groups[setting].values())), key=_place)
-        newest_first = sorted(rows, key=lambda row: max(r["created"] for r in row.records))[::-1]
+        rows = named(map(_row, groups[setting].values()))
+        newest_first = sorted(rows, key=lambda row: max(map(_recency, row.records)))[::-1]
 
         for age, exam in enumerate(dict.fromkeys(row.exam for row in newest_first)):
-            members = [row for row in rows if row.exam == exam]
-            tables.append(Comparison(setting, members, exam[:8] if age else ""))
+            members = _set_apart([row for row in rows if row.exam == exam])
+            tables.append(Comparison(setting, sorted(members, key=_place), exam if age else ""))
 
     return tables
 
@@ -217,9 +245,16 @@ def comparisons(records: Iterable[Record]) -> list[Comparison]:
 def named(rows: Iterable[Row]) -> list[Row]:
     r"""Takes rows named by their titles, if any, and gives each the shortest name of its own."""
 
+    rows = list(rows)
+    keys = {row.key for row in rows}
+
     def names(row: Row) -> list[str]:
-        method, variant = row.key
+        method, variant, beside = row.key
         spelt = [f"{name} {variant}".strip() for name in (short_name(method), method)]
+
+        if beside and (method, variant, "") in keys:
+            spelt = [f"{name} ({beside})" for name in spelt]
+
         return [row.name, *(f"{row.name}: {name}" for name in spelt)] if row.name else spelt
 
     choices = [(row, names(row)) for row in rows]
@@ -251,6 +286,39 @@ def labels(found: Sequence[Comparison]) -> list[str]:
     return [" ".join(w for w in own if w not in shared).strip() or own[0] for own in words]
 
 
+def _recency(record: Record) -> tuple[bool, str]:
+    return not record.beside, record.created
+
+
+def _set_apart(rows: Sequence[Row]) -> Iterator[Row]:
+    r"""Marks the scores and the times of each row that cannot be compared with the others."""
+
+    scored = [record for row in rows for record in row.scored]
+    newest = {m: max((r.metric_versions.get(m, 0) for r in scored), default=0) for m in METRICS}
+    homes = {
+        t: max((r for r in scored if t in r.scores), key=_recency, default=None) for t in TIMES
+    }
+
+    def is_older(record: Record, metric: str) -> bool:
+        return metric in record.scores and record.metric_versions.get(metric, 0) < newest[metric]
+
+    def is_elsewhere(record: Record, time: str) -> bool:
+        if not (home := homes[time]) or time not in record.scores:
+            return False
+
+        is_a_guest = record.beside and (home.beside or not record.host or record.host != home.host)
+
+        return (
+            bool(is_a_guest) or record.hardware_of(time).machine != home.hardware_of(time).machine
+        )
+
+    for row in rows:
+        superseded = tuple(m for m in METRICS if any(is_older(r, m) for r in row.scored))
+        elsewhere = tuple(t for t in TIMES if any(is_elsewhere(r, t) for r in row.scored))
+
+        yield replace(row, superseded=superseded, elsewhere=elsewhere)
+
+
 def _slope(metric: Metric, value: float) -> int:
     r"""Returns 1 where a larger value is worse, and else -1."""
 
@@ -262,25 +330,26 @@ def _with_data_marked(records: Iterable[Record]) -> Iterator[Record]:
 
     newest: dict[tuple[Setting, int | None], str] = {}
 
-    for record in sorted(records, key=lambda record: record["created"], reverse=True):
-        hashes = {None: record.get("dataset"), record["seed"]: record.get("data")}
-        setting = Setting.of(record)
+    for record in sorted(records, key=_recency, reverse=True):
+        hashes = {None: record.dataset, record.seed: record.data}
+        setting = record.setting
 
         if any(h and h != newest.setdefault((setting, seed), h) for seed, h in hashes.items()):
-            record = record | {name: "data" + record[name] for name in ("source", "exam_source")}
+            older = {"source": "data" + record.source, "exam_source": "data" + record.exam[-4:]}
+            record = record.changed(task_version=0, **older)
 
         yield record
 
 
 def _row(records: list[Record]) -> Row:
-    newest = max(records, key=lambda record: record["created"])
-    current = [record for record in records if record["source"] == newest["source"]]
+    newest = max(records, key=lambda record: record.created)
+    current = [record for record in records if record.source == newest.source]
 
-    return Row(newest.get("title", ""), current, len(records) - len(current))
+    return Row(newest.title, current, len(records) - len(current))
 
 
 def _place(row: Row) -> tuple[int, float, str]:
-    if any(record.get("title") for record in row.records):
+    if any(record.title for record in row.records):
         return -1, 0, row.name
     if row.is_reference:
         return 1, REFERENCE_ROWS.index(row.method), row.name

@@ -1,12 +1,14 @@
 r"""What a report consists of, whatever its format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from benchmarks.report.comparison import Comparison
 
-__all__ = ["Entry", "Plot", "Section", "Sheet"]
+__all__ = ["FORMATS", "Entry", "Plot", "Section", "Sheet"]
+
+FORMATS = {"md": "Markdown", "csv": "CSV", "tex": "LaTeX"}
 
 
 class Entry(NamedTuple):
@@ -28,12 +30,13 @@ class Entry(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    r"""One table, in which the first `labels` columns hold text."""
+    r"""One table, whose first `labels` columns hold text. `words` is its header for a paper."""
 
     title: str
     header: list[str]
     rows: list[list[Entry]]
     labels: int = 1
+    words: Sequence[str] = ()
 
 
 class Plot(NamedTuple):
@@ -46,7 +49,6 @@ class Plot(NamedTuple):
         found: The comparisons that it shows.
         metric: The score that it shows.
         observations: The most observations at which it shows draws.
-        printed: Published scores against the number of pairs, by task and method.
     """
 
     name: str
@@ -55,12 +57,11 @@ class Plot(NamedTuple):
     found: Sequence[Comparison]
     metric: str = ""
     observations: int = 2
-    printed: Mapping[str, Mapping[str, Sequence[Sequence[float]]]] = {}
 
 
 @dataclass
 class Section:
-    r"""A heading, and what stands below it. One that `has_files` is also written on its own."""
+    r"""A heading, and what stands below it. It is also written on its own, in its `formats`."""
 
     name: str
     title: str
@@ -68,4 +69,4 @@ class Section:
     sheets: Sequence[Sheet] = ()
     notes: Sequence[str] = ()
     plots: Sequence[Plot] = ()
-    has_files: bool = False
+    formats: Sequence[str] = ()

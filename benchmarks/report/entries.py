@@ -39,7 +39,14 @@ class Column(NamedTuple):
         is_ranked = comparison.rivals(self.metric) > 1 and self.metric not in UNRANKED
         tied = {row.key for row in comparison.tied(*self)} if is_ranked else set()
 
-        return [self.entry(row, row.key in tied) for row in comparison.rows]
+        entries = ((row, self.entry(row, row.key in tied)) for row in comparison.rows)
+
+        return [
+            entry._replace(text=entry.text + " !")
+            if self.observation is None and comparison.loses_to_marginal(row, self.metric)
+            else entry
+            for row, entry in entries
+        ]
 
     def entry(self, row: Row, is_tied: bool = False) -> Entry:
         if (estimate := row.estimate(*self)) is None:
@@ -47,6 +54,8 @@ class Column(NamedTuple):
 
         if row.is_bound(self.metric):
             return Entry(f"≥ {format_estimate(estimate, self.metric)}")
+        if self.metric in row.elsewhere:
+            return Entry(f"{format_estimate(estimate, self.metric)} ‡")
 
         mark = " (busy)" * (self.metric == "fit_seconds" and row.was_under_load)
         rank = METRICS[self.metric].shortfall(estimate.mean)

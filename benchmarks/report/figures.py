@@ -48,8 +48,8 @@ def _stamp(plot: Plot, results: Path) -> str:
     rows = [(c.title, row) for c in plot.found for row in c.rows]
     shows_times = plot.kind == "front" or "seconds" in plot.metric
     scores = [
-        [title, row.name, r["seed"], r["details"] | {"timing": None}]
-        + [value for name, value in r["scores"].items() if shows_times or "seconds" not in name]
+        [title, row.name, row.elsewhere, row.superseded, r.seed, r.details | {"timing": None}]
+        + [value for name, value in r.scores.items() if shows_times or "seconds" not in name]
         for title, row in rows
         for r in row.scored
     ]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from benchmarks.report.document import Section, Sheet
+from benchmarks.report.notes import legend
 
 __all__ = ["as_document", "as_tables"]
 
@@ -23,6 +24,8 @@ SYMBOLS = {
     "≥": r"$\geq$",
     "²": r"$^2$",
     "†": r"\dag{}",
+    "‡": r"\ddag{}",
+    "−": "$-$",
     "↓": r"$\downarrow$",
     "↑": r"$\uparrow$",
     "→": r"$\to$",
@@ -33,15 +36,18 @@ ROWS_ON_A_PAGE, LONGEST_TEXT = 45, 200
 
 
 def as_tables(section: Section) -> str:
-    r"""Returns floats to put into a paper."""
+    r"""Returns floats to put into a paper, with labels, and captions that explain the marks."""
 
     lines = ["% Needs the packages booktabs and graphicx."]
+    parts = [(sheet, tabular) for sheet in section.sheets for tabular in _tabulars(sheet)]
+    label = section.name.encode("ascii", "ignore").decode()
 
-    for sheet in section.sheets:
-        caption = ". ".join(filter(None, (section.title, sheet.title, section.caption)))
-        for part in _tabulars(sheet):
-            lines += [r"\begin{table}", r"\centering", part, rf"\caption{{{_prose(caption)}}}"]
-            lines += [r"\end{table}", r"\clearpage" * bool(sheet.rows[ROWS_ON_A_PAGE:])]
+    for number, (sheet, tabular) in enumerate(parts, 1):
+        words = filter(None, (section.title, sheet.title, section.caption, *legend([sheet])))
+        caption = " ".join(f"{part.rstrip('.')}." for part in words)
+        lines += [r"\begin{table}[tbp]", r"\centering", rf"\caption{{{_prose(caption)}}}"]
+        lines += [rf"\label{{tab:{label}{f'-{number}' * (number > 1)}}}", r"\medskip", tabular]
+        lines += [r"\end{table}", r"\clearpage" * bool(sheet.rows[ROWS_ON_A_PAGE:])]
 
     return "\n".join([*filter(None, lines), *(f"% {_plain(n)}" for n in section.notes), ""])
 
@@ -79,7 +85,7 @@ def _tabulars(sheet: Sheet) -> list[str]:
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",
-        line([*map(short, sheet.header)]),
+        line([*map(short, sheet.words or sheet.header)]),
         r"\midrule",
     ]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Template
 
 from benchmarks.report.colors import color_of
-from benchmarks.report.document import Section
+from benchmarks.report.document import FORMATS, Section
 
 __all__ = ["as_page"]
 
@@ -17,8 +17,8 @@ CAPTIONS = {
     "ranks": "Calibration: where held-out targets rank among the draws. A calibrated method is "
     "flat, and the band holds 99% of its bars if ranks are independent.",
     "front": "Quality against time. No method is both better and faster than those on the line, "
-    "the Pareto front. Bars are standard errors.",
-    "sizes": "Bars are standard errors over the seeds.",
+    "the Pareto front. Bars are standard errors, and small points are seeds.",
+    "sizes": "A band spans the seeds.",
     "seeds": "Each point is one run.",
 }
 
@@ -47,5 +47,6 @@ def as_page(
         sizes=sizes,
         names={section.name for section in sections},
         captions=CAPTIONS,
+        formats=FORMATS,
         color_of=color_of,
     )

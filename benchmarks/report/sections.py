@@ -8,7 +8,8 @@ from benchmarks.metrics import METRICS
 from benchmarks.report.comparison import REFERENCE_ROWS, Comparison, labels
 from benchmarks.report.document import Entry, Plot, Section, Sheet
 from benchmarks.report.entries import Column, heading_of, name_entry, seeds_entry
-from benchmarks.report.notes import larger_budgets, notes
+from benchmarks.report.notes import larger_budgets, legend, notes
+from benchmarks.report.printed import SOURCE, printed_sheets
 from benchmarks.store import Record
 
 __all__ = ["matrix", "provenance", "setting_section", "unscored", "winners"]
@@ -40,7 +41,9 @@ def winners(found: Sequence[Comparison]) -> Section:
     if any(comparison.setting.preset == "smoke" for comparison in found):
         caption += " These are smoke runs, whose scores mean nothing."
 
-    return Section("winners", "Which method wins where", caption, sheets, [*dict.fromkeys(remarks)])
+    remarks = [*legend(sheets), *dict.fromkeys(remarks)]
+
+    return Section("winners", "Which method wins where", caption, sheets, remarks)
 
 
 def setting_section(comparison: Comparison) -> Section:
@@ -51,19 +54,25 @@ def setting_section(comparison: Comparison) -> Section:
 
     for part in ("quality", "calibration", "cost"):
         if own := [name for name in metrics if _part_of(name) == part]:
-            header = [heading_of(name, in_words=False) + " †" * (name in blind) for name in own]
+            header, words = (
+                ["method", "seeds", *(heading_of(m, in_words) + " †" * (m in blind) for m in own)]
+                for in_words in (False, True)
+            )
             columns = [Column(name).entries(comparison) for name in own]
             lines = zip(map(name_entry, rows), map(seeds_entry, rows), *columns, strict=True)
-            sheets.append(Sheet("", ["method", "seeds", *header], [*map(list, lines)]))
+            sheets.append(Sheet("", header, [*map(list, lines)], words=words))
 
-    if blind:
-        remarks.insert(0, "† This metric cannot tell marginal, which ignores x, from the best row.")
+    if "c2st" in metrics and (printed := printed_sheets([comparison])):
+        sheets[1:1], remarks = printed, [*remarks, SOURCE]
     if metrics and not any(row.is_reference for row in rows):
         remarks.append(f"For reference rows, add {','.join(REFERENCE_ROWS)} to the methods.")
 
     name, title, leading = comparison.file_name, comparison.title, comparison.leading_metric
     timed = {row.method for row in rows if not row.is_reference and row.values("seconds_per_batch")}
     kinds = {
+        "seeds": leading
+        and comparison.rivals(leading) > 1
+        and any(r.beside or r.scored[1:] for r in rows),
         "front": leading and len(timed) > 1,
         "draws": comparison.views,
         "grids": any(row.detail("grid") for row in rows),
@@ -71,7 +80,7 @@ def setting_section(comparison: Comparison) -> Section:
     }
     plots = [Plot(f"{name}-{k}", k, title, [comparison], leading or "") for k in kinds if kinds[k]]
 
-    return Section(name, title, "", sheets, remarks, plots)
+    return Section(name, title, "", sheets, legend(sheets) + remarks, plots, ["tex"] * bool(sheets))
 
 
 def matrix(records: Sequence[Record]) -> Section:
@@ -80,14 +89,14 @@ def matrix(records: Sequence[Record]) -> Section:
     reasons, pairs = list(_by_reason(records)), defaultdict(list)
 
     for record in records:
-        pairs[record["task"], record["method"]].append(record)
+        pairs[record.task, record.method].append(record)
 
     def state(record: Record) -> Entry:
-        if record["status"] == "ok":
-            return Entry("smoke", 2) if record["preset"] == "smoke" else Entry("full", 0, True)
+        if record.status == "ok":
+            return Entry("smoke", 2) if record.preset == "smoke" else Entry("full", 0, True)
 
-        word, rank = ("failed", 1) if record["status"] == "failed" else ("skip", 3)
-        number = reasons.index((record["status"], record["reason"])) + 1
+        word, rank = ("failed", 1) if record.status == "failed" else ("skip", 3)
+        number = reasons.index((record.status, record.reason)) + 1
 
         return Entry(f"{word} {number}", rank, link="unscored")
 
@@ -111,7 +120,9 @@ def unscored(records: Sequence[Record]) -> Section:
     rows = []
 
     for number, ((status, reason), own) in enumerate(_by_reason(records).items(), 1):
-        methods, tasks = (", ".join(sorted({r[part] for r in own})) for part in ("method", "task"))
+        methods, tasks = (
+            ", ".join(sorted({r.identity[part] for r in own})) for part in ("method", "task")
+        )
         texts = map(Entry, (status, reason, methods, tasks))
         rows.append([Entry(str(number), number), *texts, Entry(str(len(own)), -len(own))])
 
@@ -128,10 +139,10 @@ def provenance(records: Sequence[Record]) -> Section:
 
     for record in records:
         counts.update({
-            ("command", record.get("command", "")),
-            ("commit", record.get("commit") or ""),
-            ("hardware", _spelt(record.get("hardware", {}))),
-            ("versions", _spelt(record.get("versions", {}))),
+            ("command", record.command),
+            ("commit", record.commit or ""),
+            ("hardware", _spelt(record.hardware.model_dump())),
+            ("versions", _spelt(record.versions)),
         })  # fmt: skip
 
     known = sorted((what, text, n) for (what, text), n in counts.items() if text)
@@ -154,8 +165,8 @@ def _by_reason(records: Sequence[Record]) -> dict[tuple[str, str], list[Record]]
     groups = defaultdict(list)
 
     for record in records:
-        if record["status"] != "ok":
-            groups[record["status"], record["reason"]].append(record)
+        if record.status != "ok":
+            groups[record.status, record.reason].append(record)
 
     return dict(sorted(groups.items()))
 

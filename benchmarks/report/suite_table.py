@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from benchmarks.metrics import METRICS
 from benchmarks.report.comparison import Comparison, Estimate, Row, labels, named, worth_showing
-from benchmarks.report.document import Entry, Plot, Section, Sheet
+from benchmarks.report.document import FORMATS, Entry, Plot, Section, Sheet
 from benchmarks.report.entries import (
     Column,
     format_estimate,
@@ -17,7 +17,8 @@ from benchmarks.report.entries import (
     place_of,
     seeds_entry,
 )
-from benchmarks.report.notes import notes
+from benchmarks.report.notes import legend, notes
+from benchmarks.report.printed import SOURCE, printed_sheets
 from benchmarks.suites import StoredTable
 
 __all__ = ["SuiteTable"]
@@ -32,9 +33,10 @@ class SuiteTable:
 
     @classmethod
     def of(cls, table: StoredTable, found: Sequence[Comparison]) -> Self:
-        titles, shown = {(method, variant): title for method, variant, title in table.rows}, []
+        titles, shown = {(m, variant, ""): title for m, variant, title in table.rows}, []
 
         for comparison in (c for setting in table.settings for c in found if c.setting == setting):
+            titles |= {row.key: "" for row in comparison.rows if row.beside}
             rows = named(replace(r, name=titles[r.key]) for r in comparison.rows if r.key in titles)
 
             if table.figure in ("draws", "seeds"):  # these follow the suite, and not the scores
@@ -55,27 +57,34 @@ class SuiteTable:
         else:
             sheets = [*map(self._of_a_setting, scored), *self._printed()]
 
+        if "c2st" in t.metrics and (printed := printed_sheets(scored)):
+            place = 1 if t.blocks == "metrics" else len(sheets)
+            sheets[place:place], remarks = printed, [*remarks, SOURCE]
         if scored and (absent := [m for m in t.metrics if not any(m in c.metrics for c in scored)]):
             remarks.append(f"These cells have no {' and no '.join(absent)}.")
 
         kinds = filter(None, [t.figure] if scored else [])
-        shown = scored, t.metrics[0], t.observations or 2, t.printed_sizes
+        shown = scored, t.metrics[0], t.observations or 2
         plots = [Plot(t.name, kind, title, *shown) for kind in kinds]
 
-        return Section(t.name, title, t.caption, sheets, remarks, plots, True)
+        return Section(
+            t.name, title, t.caption, sheets, legend(sheets) + remarks, plots, [*FORMATS]
+        )
 
     def csv_rows(self) -> Iterator[list[Any]]:
         metrics = self.table.metrics
         rows = [(comparison, row) for comparison in self.found for row in comparison.rows]
         bounded = [m for m in metrics if any(row.is_bound(m) for _, row in rows)]
+        apart = [m for m in metrics if any(m in row.elsewhere for _, row in rows)]
         extras = [f"{m}_error" for m in metrics] + [f"{m}_is_a_bound" for m in bounded]
+        extras += [f"{m}_other_machine" for m in apart]
 
         yield ["source", "setting", "method", *metrics, *extras]
 
         for comparison, row in rows:
             means, errors = zip(*(row.estimate(m) or (None, None) for m in metrics), strict=True)
-            bounds = map(row.is_bound, bounded)
-            yield ["measured", comparison.title, row.name, *means, *errors, *bounds]
+            flags = *map(row.is_bound, bounded), *(m in row.elsewhere for m in apart)
+            yield [row.beside or "measured", comparison.title, row.name, *means, *errors, *flags]
 
         for method, values in self.table.printed.items():
             yield ["printed", self._printed_title, method, *map(values.get, metrics)]

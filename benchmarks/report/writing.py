@@ -18,6 +18,7 @@ from benchmarks.report.sections import matrix, provenance, setting_section, unsc
 from benchmarks.report.suite_table import SuiteTable
 from benchmarks.report.text import as_markdown, print_section
 from benchmarks.store import Record, Store
+from benchmarks.store.beside import Beside
 from benchmarks.suites import StoredTable
 from cgmmd.storage.atomic import replacing
 from cgmmd.tables.spreadsheets import inert
@@ -28,7 +29,9 @@ TITLE = "Conditional samplers, compared"
 COLUMNS = (*IDENTITY, "metric", "value", "status", "reason", "source", "under_load")
 
 
-def write_report(store: Store, folder: Path, ran: Sequence[Record] | None = None) -> None:
+def write_report(
+    store: Store, folder: Path, ran: Sequence[Record] | None = None, beside: Beside | None = None
+) -> None:
     r"""Reports on every record of a store, and prints the tables of those that just `ran`."""
 
     if not (records := store.read_all()):
@@ -39,9 +42,10 @@ def write_report(store: Store, folder: Path, ran: Sequence[Record] | None = None
     while records != (records := store.read_all()):  # another run has added some
         _write_csv(_score_rows(records), store.folder / "scores.csv")
 
-    found, stored = comparisons(records), sorted(store.read_tables(), key=_natural_order)
+    others = beside.matching(records) if beside else []
+    found, stored = comparisons(records + others), sorted(store.read_tables(), key=_natural_order)
     tables = [table for own in stored if (table := SuiteTable.of(own, found)).found]
-    shown, fresh = worth_showing(found), {Setting.of(record) for record in ran or records}
+    shown, fresh = worth_showing(found), {record.setting for record in ran or records}
     of_suites, of_settings = [t.section() for t in tables], [*map(setting_section, shown)]
 
     # The terminal gets a suite's table in place of those of its settings.
@@ -57,7 +61,8 @@ def write_report(store: Store, folder: Path, ran: Sequence[Record] | None = None
         section.plots = [plot for plot in section.plots if not _is_pictured(plot, tables)]
 
     figures = [plot.name for section in of_suites + of_settings for plot in section.plots]
-    claim(folder, files_of([section.name for section in of_suites], figures))
+    alone = {f"{section.name}.tex": section for section in of_settings if section.formats}
+    claim(folder, [*files_of([section.name for section in of_suites], figures), *alone])
     sizes = _write_figures(of_suites + of_settings, store.folder, folder)
 
     for table, section in zip(tables, of_suites, strict=True):
@@ -65,8 +70,11 @@ def write_report(store: Store, folder: Path, ran: Sequence[Record] | None = None
         _write(latex.as_tables(section), folder / f"{section.name}.tex")
         _write_csv(table.csv_rows(), folder / f"{section.name}.csv")
 
+    for name, section in alone.items():
+        _write(latex.as_tables(section), folder / name)
+
     first = [section for section in [winners(shown)] if section.sheets] + of_suites
-    last = [matrix(records), unscored(records), provenance(records)]
+    last = [matrix(records), unscored(records), provenance(records + others)]
     sections = first + of_settings + last
 
     _write_csv(_summary_rows(shown), folder / "report.csv")
@@ -100,11 +108,11 @@ def _is_all_in(comparison: Comparison, tables: Sequence[SuiteTable]) -> bool:
 
 
 def _is_pictured(plot: Plot, tables: Sequence[SuiteTable]) -> bool:
-    r"""Tells whether the suites' figures already have all the draws or images of a setting."""
+    r"""Tells whether the suites' figures already show all that this one would."""
 
     alike = [table for table in tables if table.table.figure == plot.kind]
 
-    return plot.kind in ("draws", "grids") and _is_all_in(plot.found[0], alike)
+    return plot.kind in ("draws", "grids", "seeds") and _is_all_in(plot.found[0], alike)
 
 
 def _natural_order(table: StoredTable) -> str:
@@ -115,15 +123,15 @@ def _score_rows(records: Sequence[Record]) -> Iterator[Sequence[Any]]:
     yield COLUMNS
 
     for record in records:
-        start, end = [record[n] for n in IDENTITY], [record.get(n) for n in COLUMNS[-4:-1]]
-        for metric, value in record["scores"].items() or [("", "")]:
-            under_load = bool(metric == "fit_seconds" and record.get("under_load"))
+        start, end = record.identity.values(), (record.status, record.reason, record.source)
+        for metric, value in record.scores.items() or [("", "")]:
+            under_load = bool(metric == "fit_seconds" and record.under_load)
             yield *start, metric, value, *end, under_load
 
 
 def _summary_rows(found: Sequence[Comparison]) -> Iterator[Sequence[Any]]:
     names = "method", "method_variant", "metric", "mean", "standard_error", "seeds", "tied"
-    yield *Setting._fields, *names, "older_code", "is_a_bound"
+    yield *Setting._fields, *names, "older_code", "is_a_bound", "beside", "other_machine"
 
     for comparison in found:
         for metric in comparison.metrics:
@@ -131,14 +139,8 @@ def _summary_rows(found: Sequence[Comparison]) -> Iterator[Sequence[Any]]:
                 if estimate := row.estimate(metric):
                     numbers = (v if v is None else float(f"{v:.6g}") for v in estimate)
                     rest = len(row.values(metric)), entry.is_tied, comparison.older_exam
-                    yield (
-                        *comparison.setting,
-                        *row.key,
-                        metric,
-                        *numbers,
-                        *rest,
-                        row.is_bound(metric),
-                    )
+                    marks = row.is_bound(metric), row.beside, metric in row.elsewhere
+                    yield *comparison.setting, *row.key[:2], metric, *numbers, *rest, *marks
 
 
 def _write_csv(rows: Iterable[Sequence[Any]], path: Path) -> None:

@@ -24,7 +24,6 @@ from cgmmd.names import check_name, plugins
 __all__ = ["Grid", "StoredTable", "Suite", "Table", "built_in", "read_suites"]
 
 REPORTS_OWN = ("report", "winners", "matrix", "unscored", "provenance")  # its files and sections
-Point = Annotated[list[FiniteFloat], Field(min_length=2, max_length=2)]
 Names = Annotated[list[str], Field(min_length=1)]
 
 
@@ -83,7 +82,6 @@ class Table(_Section):
             score at all `"sizes"`, or that of all `"seeds"`.
         printed_in: The publication whose figures are shown below the measured ones.
         printed: Those figures, by method and metric.
-        printed_sizes: For the figure of sizes, its scores as `[pairs, score]`, by task and method.
     """
 
     name: Annotated[str, Field(pattern=r"^\w+$")]
@@ -95,7 +93,6 @@ class Table(_Section):
     figure: Literal["draws", "grids", "front", "sizes", "seeds"] | None = None
     printed_in: str = ""
     printed: dict[str, dict[MetricName, FiniteFloat]] = {}
-    printed_sizes: dict[str, dict[str, Annotated[list[Point], Field(min_length=1)]]] = {}
 
 
 class StoredTable(Table):

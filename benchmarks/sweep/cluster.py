@@ -69,9 +69,9 @@ class Cluster:
             future.release()
             store = Store(job.results)
 
-            if outcome.record and outcome.record["status"] == "ok":
-                store.remove_models(job.cell, keep=outcome.record["model_key"])
-                store.remove_pictures(job.cell, keep=outcome.record["details"].get("grid"))
+            if outcome.record and outcome.record.status == "ok":
+                store.remove_models(job.cell, keep=outcome.record.model_key)
+                store.remove_pictures(job.cell, keep=outcome.record.details.get("grid"))
 
             store.make_ignored("models")
             _write(job.results, {n: data for n, data in files.items() if not n.endswith(".json")})
@@ -87,7 +87,9 @@ class Cluster:
                 self.client.run(_close, self.runs, on_error="ignore")
 
     def _submit(self, job: Job) -> Any:
-        from benchmarks.keys import sources_of  # imports torch, which a scheduler has no use for
+        from benchmarks.sweep.keys import (
+            sources_of,  # imports torch, which a scheduler has no use for
+        )
         from cgmmd.storage.files import digest
 
         kept = [] if job.since else Store(job.results).files_of(job.cell, job.retime)

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from benchmarks.runner import Runner
+from benchmarks.cells import Cell
 from benchmarks.store import Record, Store
 from benchmarks.sweep.jobs import Job, Outcome
-from benchmarks.sweep.plan import Step
+from benchmarks.sweep.plan import Plan
+from benchmarks.sweep.runner import Runner
 from cgmmd.notices import notify
 
 __all__ = ["Workers", "conduct"]
@@ -22,17 +23,16 @@ class Workers(Protocol):
     def close(self) -> None: ...
 
 
-def conduct(steps: Sequence[Step], workers: Workers, template: Job) -> list[Record]:
-    r"""Returns the record of each step. Every job is `template`, with its own cell."""
+def conduct(plan: Plan, workers: Workers, template: Job) -> list[Record]:
+    r"""Returns the record of each distinct step. Every job is `template`, with its own cell."""
 
-    store, records = Store(template.results), dict[str, Record]()
+    steps, store, records = plan.distinct, Store(template.results), dict[str, Record]()
     runner = Runner(store, command=template.command)
 
-    def announce(step_or_job: Step | Job, record: Record, success: str) -> None:
-        cell = step_or_job.cell
+    def announce(cell: Cell, record: Record, success: str) -> None:
         records[cell.name] = record
-        text = success if record["status"] == "ok" else f"{record['status']}. {record['reason']}"
-        log = f" The log is {store.log_path(cell)}" if record["status"] == "failed" else ""
+        text = success if record.status == "ok" else f"{record.status}. {record.reason}"
+        log = f" The log is {store.log_path(cell)}" if record.status == "failed" else ""
         print(f"[{len(records)}/{len(steps)}] {cell}: {text}{log}", file=sys.stderr)
 
     def settle(job: Job, outcome: Outcome) -> Record:
@@ -40,44 +40,44 @@ def conduct(steps: Sequence[Step], workers: Workers, template: Job) -> list[Reco
             notify(text)
 
         record = outcome.record or runner.fail(job.cell, outcome.crash)
-        is_failed = record["status"] == "failed"
-        store.write_log(job.cell, f"{outcome.log}\n{record['reason']}\n" if is_failed else None)
+        is_failed = record.status == "failed"
+        store.write_log(job.cell, f"{outcome.log}\n{record.reason}\n" if is_failed else None)
 
         return record
 
-    for step in steps:
-        if step.action in ("unavailable", "skip"):
-            announce(step, runner.skip(step.cell, step.detail, step.action == "skip"), "")
-        elif (record := step.record) is not None:
-            if step.cell.title not in ("", record.get("title")):
-                store.write(step.cell, record := record | {"title": step.cell.title})
+    for cell, action, why, record, _ in steps:
+        if action in ("unavailable", "skip"):
+            announce(cell, runner.skip(cell, why, action == "skip"), "")
+        elif action == "reuse" and record:
+            if cell.title not in ("", record.title):
+                store.write(cell, record := record.changed(title=cell.title))
 
-            announce(step, record, "reused")
+            announce(cell, record, "reused")
 
     # A cell that only lacks its times has no work to do under load.
-    cells = [s.cell for s in steps if s.action in ("fit", "measure") and s.detail != "timing"]
-    untimed = [s.cell for s in steps if s.action == "measure" and s.detail == "timing"]
+    untimed, cells = list[Cell](), list[Cell]()
+
+    for step in (step for step in steps if step.action in ("fit", "measure")):
+        (untimed if (step.action, step.stale) == ("measure", ("timing",)) else cells).append(
+            step.cell
+        )
+
     under_load = workers.is_crowded(len(cells))
     first = replace(template, under_load=under_load, progress=template.progress and not under_load)
 
     for job, outcome in workers.map([replace(first, cell=cell) for cell in cells]) if cells else ():
-        announce(job, record := settle(job, outcome), f"done in {outcome.seconds:.1f} s")
+        announce(job.cell, record := settle(job, outcome), f"done in {outcome.seconds:.1f} s")
 
-        if record["status"] == "ok" and "timing" not in record["measured"]:
+        if record.status == "ok" and "timing" not in record.measured:
             untimed.append(job.cell)
 
     if untimed:
         print(f"Timing the draws of {len(untimed)} cells, one at a time.", file=sys.stderr)
 
     for cell in untimed:
-        scored = store.read(cell)
-
         for job, outcome in workers.map([replace(template, cell=cell, since=0, progress=False)]):
-            if (record := settle(job, outcome))["status"] != "ok" and scored:
-                store.write(cell, scored)  # the run fails, but the scores of quality still hold
-
-            if cell.name not in records or record["status"] != "ok":
-                announce(job, record, "timed")
+            if (record := settle(job, outcome)).status != "ok" or cell.name not in records:
+                announce(cell, record, "timed")
 
             records[cell.name] = record
 

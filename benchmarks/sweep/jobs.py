@@ -100,8 +100,8 @@ def perform(job: Job, set_clock: Callable[[bool], None] = lambda running: None) 
     with lock.read_lock() if lock else nullcontext():
         import torch  # imports are work too, but no part of the timeout
 
-        from benchmarks.keys import sources_of
-        from benchmarks.runner import Runner
+        from benchmarks.sweep.keys import sources_of
+        from benchmarks.sweep.runner import Runner
         from cgmmd.storage.files import digest
 
         if job.source not in (None, digest(sources_of(job.cell))):
@@ -117,7 +117,7 @@ def perform(job: Job, set_clock: Callable[[bool], None] = lambda running: None) 
         with clocked():
             outcome.record, _ = runner.run(job.cell, timed=not job.under_load)
 
-    if lock and not can_wait and outcome.record["status"] == "ok":
+    if lock and not can_wait and outcome.record.status == "ok":
         with lock.write_lock(), clocked():
             outcome.record, _ = runner.run(job.cell)
 

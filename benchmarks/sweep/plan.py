@@ -1,21 +1,22 @@
-r"""Checking every cell before any training, and finding what each still needs."""
+r"""Checking every cell before any training, and deciding what each still needs."""
 
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
-from benchmarks.cells import IDENTITY, Cell
+from benchmarks.cells import Cell
 from benchmarks.downloads import NotFetched, may_download
-from benchmarks.keys import Keys, forget, task_of
-from benchmarks.models import options_of
+from benchmarks.metrics import MODULES
 from benchmarks.plugins import Kind, method_class
 from benchmarks.store import Record, Store
+from benchmarks.sweep.keys import Keys, forget, task_of
+from benchmarks.sweep.models import options_of
 from benchmarks.trial import NotApplicable, supplies_of, training_size
 from cgmmd.losses.embedding import MODEL
 from cgmmd.options import options_for
 
-__all__ = ["Step", "plan"]
+__all__ = ["Plan", "Step", "plan", "step_of"]
 
 
 class Step(NamedTuple):
@@ -24,28 +25,41 @@ class Step(NamedTuple):
         cell: The cell, with its size known and its options spelt one way.
         action: What it needs. It is skipped here if `"unavailable"`, and anywhere if `"skip"`.
             Only a dry run has `"fetch"`, for a cell that needs a download first.
-        detail: Why it is skipped, what is fetched, or what is measured on its kept model.
-        record: The record that is reused.
+        why: The reason, or what is measured or fetched.
+        record: The record of the same model, if there is one.
+        stale: The modules of metrics that this record lacks, or has from other code.
     """
 
     cell: Cell
     action: Literal["reuse", "unavailable", "skip", "fetch", "measure", "fit"]
-    detail: str = ""
+    why: str = ""
     record: Record | None = None
+    stale: tuple[str, ...] = ()
 
 
-def plan(cells: Iterable[Cell], store: Store, force: bool, retime: bool) -> list[Step]:
-    r"""Returns the step of each cell. It writes nothing.
+@dataclass(frozen=True)
+class Plan:
+    r"""The step of each cell that was asked for, in order. A cell may have been asked for twice."""
 
-    Arguments:
-        cells: The cells, as they were asked for.
-        store: The earlier results.
-        force: Whether to set those aside.
-        retime: Whether to take the generation times again.
-    """
+    steps: tuple[Step, ...]
+
+    @property
+    def distinct(self) -> list[Step]:
+        return list({step.cell.name: step for step in self.steps}.values())
+
+    def __str__(self) -> str:
+        steps, counts = self.distinct, Counter(step.action for step in self.distinct)
+        lines = (f"{s.action:<8} {s.cell}{f' ({s.why})' * bool(s.why)}\n" for s in steps)
+        totals = ", ".join(f"{action} {count}" for action, count in counts.items())
+
+        return f"{''.join(lines)}{len(steps)} cells: {totals}"
+
+
+def plan(cells: Iterable[Cell], store: Store, since: float, retime: bool) -> Plan:
+    r"""Checks each cell, and finds its step. It writes nothing."""
 
     forget()
-    records = {_loosely(record): record for record in store.read_all()}
+    store.read_all()  # which names a damaged record
     steps = []
 
     for cell in cells:
@@ -54,14 +68,8 @@ def plan(cells: Iterable[Cell], store: Store, force: bool, retime: bool) -> list
         try:
             try:
                 cell = _with_its_task(cell)
-                record = None if force else records.get(_loosely(cell.identity))
-
-                # A finished cell is recognised without importing its method, which takes seconds.
-                if record and not retime and _holds(spelt := _spelt_as(cell, record), record):
-                    step = Step(spelt, "reuse", record=record)
-                else:
-                    _, kind = task_of(cell).reference, "method"
-                    step = _work_on(cell := _with_its_method(cell), store, force, retime)
+                _, kind = task_of(cell).reference, "method"
+                step = step_of(cell := _with_its_method(cell), store, since, retime)
             except NotFetched as data:
                 kind = "method"  # which is checked all the same
                 step = Step(_with_its_method(cell), "fetch", str(data))
@@ -76,7 +84,52 @@ def plan(cells: Iterable[Cell], store: Store, force: bool, retime: bool) -> list
 
         steps.append(step)
 
-    return steps
+    return Plan(tuple(steps))
+
+
+def step_of(
+    cell: Cell, store: Store, since: float, retime: bool, modules: Sequence[str] = MODULES
+) -> Step:
+    r"""Decides whether to fit a cell, to measure its kept model, or to reuse its record.
+
+    Arguments:
+        cell: The cell.
+        store: The earlier results.
+        since: The time before which those do not count.
+        retime: Whether to take the generation times again, from a model of any device.
+        modules: The modules of metrics that are wanted.
+    """
+
+    try:
+        last = len(supplies_of(method_class(cell.method), task_of(cell))) - 1
+    except NotApplicable as reason:
+        return Step(cell, "skip", str(reason))
+
+    record = store.read(cell, since)
+
+    # Hashing a user's simulations would mean running them, so that waits until something is kept.
+    if not (record or store.models_with(cell, "*", last, retime, since)):
+        return Step(cell, "fit", "forced" if since else "new", stale=tuple(modules))
+
+    keys = Keys.of(cell, modules)
+    is_kept = store.models_with(cell, keys.model, last, retime, since)
+
+    if record is None or not keys.describes(record, retime):
+        cause = "it failed" if record and record.status == "failed" else "other code or data"
+        action, why = ("measure", "everything") if is_kept else ("fit", cause)
+
+        return Step(cell, action, why, stale=tuple(modules))  # type: ignore[arg-type]
+
+    outdated = modules if record.failure else keys.stale(record)
+    stale = tuple(dict.fromkeys([*outdated, *["timing"] * retime]))
+    is_whole = not stale and len(record.measured) == len(modules)
+
+    if is_whole or record.status == "skipped":
+        return Step(cell, "reuse", record=record)
+    if not is_kept:
+        return Step(cell, "fit", "its model is not kept", record, stale)
+
+    return Step(cell, "measure", ", ".join(stale), record, stale)
 
 
 def _with_its_task(cell: Cell) -> Cell:
@@ -95,42 +148,6 @@ def _with_its_method(cell: Cell) -> Cell:
     return replace(cell, method_options={n: getattr(options, n) for n in cell.method_options})
 
 
-def _spelt_as(cell: Cell, record: Record) -> Cell:
-    options = cell.method_options.items()
-
-    return replace(
-        cell, method_options={n: record.get("options", {}).get(n, v) for n, v in options}
-    )
-
-
-def _holds(cell: Cell, record: Record) -> bool:
-    keys = Keys.of(cell)
-    is_whole = not keys.stale(record) and list(record["measured"]) == list(keys.metrics)
-
-    return keys.describes(record) and (is_whole or record["status"] == "skipped")
-
-
-def _work_on(cell: Cell, store: Store, force: bool, retime: bool) -> Step:
-    try:
-        parts = len(supplies_of(method_class(cell.method), task_of(cell)))
-    except NotApplicable as reason:
-        return Step(cell, "skip", str(reason))
-
-    # Hashing a user's simulations would mean running them, so that waits until a model is there.
-    if force or not store.models_with(cell, "*", parts - 1):
-        return Step(cell, "fit")
-
-    keys, record = Keys.of(cell), store.read(cell)
-    kept = store.models_with(cell, keys.model, parts - 1)
-
-    if not any(retime or cell.name.split("/")[-1] in path.name for path in kept):
-        return Step(cell, "fit")
-
-    stale = keys.stale(record) if record and keys.describes(record, retime) else ["everything"]
-
-    return Step(cell, "measure", ", ".join(dict.fromkeys(stale + ["timing"] * retime)))
-
-
 def _lacks_weights(cell: Cell) -> bool:
     r"""Tells whether its fit would download the pretrained ResNet."""
 
@@ -139,11 +156,3 @@ def _lacks_weights(cell: Cell) -> bool:
     is_needed = options_of(cell).get("embedding") == "resnet18"
 
     return is_needed and try_to_load_from_cache(MODEL, "model.safetensors") is None
-
-
-def _loosely(identity: Mapping[str, Any]) -> tuple[Any, ...]:
-    r"""Returns an identity in which the method's options 1 and 1.0 are the same."""
-
-    variant = re.sub(r"(?<=[=,])(-?\d+)\.0(?=[ ,]|$)", r"\1", identity["method_variant"])
-
-    return variant, *(identity[name] for name in IDENTITY if name != "method_variant")

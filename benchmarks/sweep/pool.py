@@ -109,7 +109,7 @@ class _Worker:
         self.log.truncate(0)
         outcome = self._wait_for(job)
 
-        if outcome.record is None or outcome.record["status"] == "failed":
+        if outcome.record is None or outcome.record.status == "failed":
             self.stop()  # its memory or its GPU may be in any state
             self.log.seek(max(0, os.fstat(self.log.fileno()).st_size - LOG_BYTES))
             outcome.log = self.log.read().decode(errors="replace")

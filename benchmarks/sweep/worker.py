@@ -10,7 +10,6 @@ import pickle
 import sys
 import threading
 from contextlib import redirect_stderr, suppress
-from importlib import import_module
 from queue import SimpleQueue
 from typing import Any
 
@@ -51,7 +50,7 @@ def main() -> None:
     threading.Thread(target=listen, daemon=True).start()
 
     if "--eager" in sys.argv:
-        import_module("benchmarks.runner")
+        import benchmarks.sweep.runner  # noqa: F401
 
     while job := jobs.get():
         try:

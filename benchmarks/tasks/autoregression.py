@@ -29,6 +29,7 @@ class Autoregression(LinearModelTask):
     :math:`x_t = c + a x_{t - 1} + b x_{t - 2} + \sigma \epsilon_t`, which starts from zeros.
     """
 
+    version = 1
     bounds = torch.tensor([-1.0, -0.9, -0.9, -1.0]), torch.tensor([1.0, 0.9, 0.0, 0.5])
 
     options: AutoregressionOptions

@@ -3,25 +3,26 @@ r"""What a task is, and tasks by name."""
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from importlib import import_module
 from typing import Any, ClassVar, NamedTuple
 
 import torch
+from pydantic import NonNegativeInt
 from torch import Tensor
 from torch.distributions import Distribution
 
 from benchmarks.plugins import plugin
+from benchmarks.tasks.finite import FinitePairs, numeric_pairs
+from benchmarks.tasks.simulated import Simulations
+from benchmarks.tasks.splits import TUNING_SEED, Split
 from benchmarks.tasks.units import UNIT_PAIRS, Units
 from cgmmd.data.layout import Kinds
-from cgmmd.options import Options, options_for
+from cgmmd.options import Options, checked, options_for
 from cgmmd.randomness import derive_seed, seeded
 
-__all__ = ["TUNING_SEED", "Reference", "SimulatorTask", "Split", "Task", "make_task"]
+__all__ = ["Reference", "SimulatorTask", "Task", "make_task"]
 
 REFERENCE_DRAWS = 10_000
-TUNING_SEED, VALIDATION_PAIRS = 100, 2000
-
-Split = tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]  # pairs to fit, and pairs to score
+VALIDATION_PAIRS = 2000
 
 
 class Reference(NamedTuple):
@@ -48,6 +49,9 @@ class Task:
         options: Values for the dataclass that annotates `options`.
 
     Attributes:
+        version: It rises whenever the same options and seed would give other data. Records of one
+            version are comparable, and without one, only those of the same code are. A subclass
+            does not inherit it.
         bounds: The support of y as `(low, high)`, which every method is told.
         kinds: The stated kinds of targets by position, which every method is told too.
         is_pure: Whether a built-in task's data follow from its code alone, and need no hash.
@@ -59,6 +63,7 @@ class Task:
     """
 
     options: Options
+    version: ClassVar[int] = 0
     bounds: Any = None
     kinds: Kinds = None
     is_pure: ClassVar[bool] = False
@@ -70,6 +75,11 @@ class Task:
 
     def __init__(self, **options: Any) -> None:
         self.options = options_for(type(self), options)
+
+    def __init_subclass__(cls) -> None:
+        cls.version = checked(
+            vars(cls).get("version", 0), NonNegativeInt, f"{cls.__name__} version"
+        )
 
     @staticmethod
     def from_simulator(
@@ -86,8 +96,6 @@ class Task:
             bounds: The support of y, as in :meth:`cgmmd.Sampler.fit`. By default, the prior's.
         """
 
-        from benchmarks.tasks.simulated import SimulatedTask
-
         return SimulatedTask(prior, simulator, bounds)
 
     @staticmethod
@@ -97,8 +105,7 @@ class Task:
         Each seed holds out a fifth of the distinct rows, up to 2,000.
         """
 
-        # By name, so that no other task's stored scores depend on the code that reads tables.
-        return import_module("benchmarks.tasks.table").ArrayTask(x, y, bounds, kinds)
+        return ArrayTask(x, y, bounds, kinds)
 
     def _pairs(self, n: int) -> tuple[Tensor, Tensor]:
         r"""Returns independent pairs, with shapes :math:`(n, d)` and :math:`(n, p)`."""
@@ -172,6 +179,21 @@ class SimulatorTask(Task, ABC):
         y = self.prior.sample(torch.Size([n]))
 
         return self.simulator(y), y
+
+
+class SimulatedTask(Simulations, Task):
+    r"""See :meth:`Task.from_simulator`."""
+
+
+class ArrayTask(FinitePairs, Task):
+    r"""See :meth:`Task.from_arrays`."""
+
+    version = 1
+
+    def __init__(self, x: Any, y: Any, bounds: Any, kinds: Kinds) -> None:
+        super().__init__()
+
+        self.bounds, (self.data, self.kinds) = bounds, numeric_pairs(x, y, kinds)
 
 
 def make_task(name: str, /, **options: Any) -> Task:

@@ -36,6 +36,7 @@ class BernoulliGLM(SbibmTask):
     is the design matrix.
     """
 
+    version = 1
     folder = "bernoulli_glm"
     prior = MultivariateNormal(torch.zeros(LAGS + 1), precision_matrix=_precision())
     design = _design()

@@ -10,6 +10,7 @@ __all__ = ["Circle"]
 class Circle(CurveTask):
     r"""The curve :math:`(X + 3 \sin U, X + 3 \cos U)`."""
 
+    version = 1
     method_options = paper_options(deviation=2.37)
 
     def curve(self, x: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:

@@ -28,6 +28,7 @@ class DoseResponse(LinearModelTask):
     dose :math:`u \sim N(0, 1)` and a response :math:`v = c + a u + b \sin 2u + \sigma \epsilon`.
     """
 
+    version = 1
     bounds = torch.tensor([-2.0, -2.0, -2.0, -1.5]), torch.tensor([2.0, 2.0, 2.0, 0.5])
 
     options: DoseResponseOptions

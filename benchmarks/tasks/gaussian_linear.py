@@ -14,6 +14,7 @@ VARIANCE = 0.1
 class GaussianLinear(SbibmTask):
     r"""The posterior of :math:`Y \sim N(0, 0.1 I_{10})` given :math:`X \sim N(Y, 0.1 I)`."""
 
+    version = 1
     folder = "gaussian_linear"
     prior = Independent(Normal(torch.zeros(10), VARIANCE**0.5), 1)
 

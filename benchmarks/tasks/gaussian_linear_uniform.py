@@ -14,6 +14,7 @@ DEVIATION = 0.1**0.5
 class GaussianLinearUniform(SbibmTask):
     r"""The posterior of :math:`Y \sim U[-1, 1]^{10}` given :math:`X \sim N(Y, 0.1 I)`."""
 
+    version = 1
     folder = "gaussian_linear_uniform"
     bounds = (-1.0, 1.0)
     prior = box(bounds, 10)

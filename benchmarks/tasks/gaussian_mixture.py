@@ -14,6 +14,7 @@ class GaussianMixture(SbibmTask):
     :math:`X \sim \frac{1}{2} N(Y, I) + \frac{1}{2} N(Y, 0.01 I)`.
     """
 
+    version = 1
     folder = "gaussian_mixture"
     bounds = (-10.0, 10.0)
     prior = box(bounds, 2)

@@ -10,6 +10,7 @@ __all__ = ["Helix"]
 class Helix(CurveTask):
     r"""The curve :math:`(2X + U \sin 2U, 2X + U \cos 2U)`."""
 
+    version = 1
     method_options = paper_options(deviation=3.25)
 
     def curve(self, x: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:

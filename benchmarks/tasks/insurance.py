@@ -24,6 +24,7 @@ class Insurance(Task):
     Methods are told that the region is a label, and nothing else.
     """
 
+    version = 1
     is_pure = True
     kinds: ClassVar[dict[str | int, str]] = {3: "labels"}  # type: ignore[misc]
 

@@ -16,6 +16,7 @@ class LotkaVolterra(SbibmTask):
     given both populations at times 0, 2.1, ..., 18.9, with log-normal noise of deviation 0.1.
     """
 
+    version = 1
     folder = "lotka_volterra"
     bounds = (0.0, None)
     prior = Independent(LogNormal(torch.tensor([-0.125, -3.0, -0.125, -3.0]), 0.5), 1)

@@ -19,6 +19,7 @@ class Mirror(SimulatorTask):
     equally likely.
     """
 
+    version = 1
     is_pure = True
     prior = Independent(Normal(torch.zeros(2), torch.ones(2)), 1)
     observations = torch.tensor([[1.0, 0.5], [-0.8, -1.0], [1.2, -0.3], [-1.1, 0.9], [0.7, 0.0]])

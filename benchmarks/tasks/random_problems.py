@@ -42,6 +42,7 @@ class RandomProblem(Task):
         traits: What the seed chose.
     """
 
+    version = 1
     options: RandomOptions
     is_pure = True
 

@@ -1,4 +1,4 @@
-r"""A task from a user's prior and simulator."""
+r"""Pairs from a user's prior and simulator."""
 
 import traceback
 from collections.abc import Callable
@@ -8,19 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.tasks.base import Task
 from benchmarks.tasks.priors import from_prior, support_of
 from cgmmd.data.arrays import as_tensor
 from cgmmd.notices import notify
 
-__all__ = ["SimulatedTask"]
+__all__ = ["Simulations"]
 
 MOST_TRIES = 100  # for each pair that is asked for
 PROBED_ROWS = 200
 
 
-class SimulatedTask(Task):
-    r"""See :meth:`benchmarks.Task.from_simulator`.
+class Simulations:
+    r"""The pairs of a task that :meth:`benchmarks.Task.from_simulator` makes.
 
     Attributes:
         simulations: How many rows were simulated so far.

@@ -18,6 +18,7 @@ class SIR(SbibmTask):
     153. One person in a million is infected at first.
     """
 
+    version = 1
     folder = "sir"
     bounds = (0.0, None)
     prior = Independent(LogNormal(torch.tensor([0.4, 0.125]).log(), torch.tensor([0.5, 0.2])), 1)

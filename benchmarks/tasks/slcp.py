@@ -15,6 +15,7 @@ class SLCP(SbibmTask):
     mean :math:`(Y_1, Y_2)`, deviations :math:`(Y_3^2, Y_4^2)` and correlation :math:`\tanh Y_5`.
     """
 
+    version = 1
     folder = "slcp"
     bounds = (-3.0, 3.0)
     prior = box(bounds, 5)

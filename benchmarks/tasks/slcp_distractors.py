@@ -18,6 +18,7 @@ class SLCPDistractors(SLCP):
     with 2 degrees of freedom. The posterior is that of SLCP.
     """
 
+    version = 1
     observation_file = "observation_distractors.csv"
 
     def simulator(self, y: Tensor) -> Tensor:

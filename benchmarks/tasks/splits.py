@@ -4,14 +4,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from cgmmd.notices import notify
 from cgmmd.randomness import derive_seed
 
-__all__ = ["LEAST_ROWS", "copy_groups", "row_hashes", "split"]
+__all__ = ["LEAST_ROWS", "TUNING_SEED", "Split", "copy_groups", "row_hashes", "split"]
 
 FIFTH, LEAST_ROWS, MOST_HELD_OUT = 5, 25, 2000
 MANY_REPEATS, BY_CHANCE = 0.1, 0.8
+TUNING_SEED = 100
+
+Split = tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]  # pairs to fit, and pairs to score
 
 
 def row_hashes(rows: Any) -> np.ndarray:
@@ -57,10 +61,11 @@ def split(groups: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """
 
     rng = np.random.default_rng(derive_seed(seed, "split"))
-    _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
+    numbers, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
     count = min(len(sizes) // FIFTH, MOST_HELD_OUT)
 
     ordered = np.lexsort((rng.random(len(sizes)), sizes))
     held = ordered[(2 * np.arange(count) + 1) * len(sizes) // (2 * count)]
+    kept = np.flatnonzero(~np.isin(groups, numbers[held]))
 
-    return rng.permutation(np.flatnonzero(~np.isin(groups, held))), rng.permutation(firsts[held])
+    return rng.permutation(kept), rng.permutation(firsts[held])

@@ -1,125 +1,24 @@
-r"""Tasks whose pairs are given: arrays, data frames, or a user's file."""
+r"""A table of the user's, as `--data` gives it."""
 
-import hashlib
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from benchmarks.plugins import located
-from benchmarks.tasks.base import TUNING_SEED, Split, Task
-from benchmarks.tasks.splits import LEAST_ROWS, copy_groups, row_hashes, split
-from benchmarks.tasks.units import Units
-from cgmmd.data.arrays import as_rows, check_lengths, has_text, is_frame
-from cgmmd.data.layout import Kinds, Layout
-from cgmmd.tables.columns import Columns, as_frame, typed
+from benchmarks.tasks.base import Task
+from benchmarks.tasks.finite import FinitePairs, numeric_pairs
 from cgmmd.tables.options import Selection
 from cgmmd.tables.pairs import read_pairs, with_channels
-from cgmmd.tables.targets import numeric_targets
 
-__all__ = ["ArrayTask", "TableTask"]
-
-ENOUGH_ROWS, MOST_SPLITS = 2500, 3  # a smaller table is split several times to tune on
+__all__ = ["TableTask"]
 
 
-class FiniteTask(Task):
-    r"""Each seed holds other rows out, and learns every encoding and scale from the rest."""
+class TableTask(FinitePairs, Task):
+    r"""The rows of a file, whose path may name environment variables."""
 
-    @property
-    def data(self) -> tuple[Any, Tensor]:
-        r"""The conditions, as a tensor or a typed frame, and the targets."""
-
-        raise NotImplementedError
-
-    @cached_property
-    def dataset(self) -> str:  # type: ignore[override]
-        rows = np.concatenate([row_hashes(part) for part in self._matrices])
-
-        return hashlib.sha256(rows.tobytes()).hexdigest()[:16]
-
-    def available(self, split: str = "train") -> int:
-        return self._sizes[split == "held out"]
-
-    def pairs(self, n: int, seed: int = 0, split: str = "train") -> tuple[Tensor, Tensor]:
-        sides = self._sides(seed)
-        rows = sides[split == "held out"][:n]
-
-        if n > len(rows):
-            raise ValueError(f"{n:,} pairs were asked for, but there are {len(rows):,}.")
-
-        return self._encoded(rows, sides[0])
-
-    def tuning_splits(self, n: int, seeds: int) -> list[Split]:
-        rows = reduce(np.intersect1d, (self._sides(seed)[0] for seed in range(seeds)))
-
-        if (count := len(np.unique(self._groups[rows]))) < LEAST_ROWS:
-            raise ValueError(
-                f"Tuning needs {LEAST_ROWS} distinct rows that are never held out for testing, "
-                f"but {seeds} seed{'s' * (seeds > 1)} leave {count}."
-            )
-
-        repeats = range(min(-(-ENOUGH_ROWS // count), MOST_SPLITS))
-        sides = (split(self._groups[rows], TUNING_SEED + i) for i in repeats)
-
-        return [
-            (
-                self._encoded(rows[fitted[:n]], rows[fitted]),
-                self._encoded(rows[scored], rows[fitted]),
-            )
-            for fitted, scored in sides
-        ]
-
-    def _encoded(self, rows: np.ndarray, training_rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        x, y = self.data
-
-        if isinstance(x, Tensor):
-            return x[rows], y[rows]
-
-        columns = Columns.fit(x.iloc[training_rows])
-
-        return torch.from_numpy(columns.encode(x.iloc[rows], strict=False)), y[rows]
-
-    def units_of(self, seed: int) -> Units:
-        return Units.of(*self.pairs(self.available(), seed), self.bounds, self.kinds)
-
-    @cached_property
-    def _groups(self) -> np.ndarray:
-        return copy_groups(*self._matrices)
-
-    @property
-    def _matrices(self) -> list[Any]:
-        return [p.flatten(1).numpy() if isinstance(p, Tensor) else p for p in self.data]
-
-    @cached_property
-    def _sizes(self) -> list[int]:
-        return [len(side) for side in self._sides(0)]
-
-    def _sides(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        return split(self._groups, seed)
-
-
-class ArrayTask(FiniteTask):
-    r"""See :meth:`benchmarks.Task.from_arrays`."""
-
-    def __init__(self, x: Any, y: Any, bounds: Any = None, kinds: Kinds = None) -> None:
-        super().__init__()
-
-        x, y, self.kinds = _with_numeric_targets(as_frame(x) if is_frame(x) else x, y, kinds)
-        x = typed(x) if is_frame(x) else _with_columns(np.zeros(len(y)) if x is None else x, "x")
-
-        check_lengths(x=x, y=y)
-        self._data, self.bounds = (x, y), bounds
-
-    @property
-    def data(self) -> tuple[Any, Tensor]:
-        return self._data
-
-
-class TableTask(FiniteTask):
-    r"""The rows of a file, as `--data` gives it. Its path may name environment variables."""
+    version = 1
 
     options: Selection
 
@@ -128,28 +27,9 @@ class TableTask(FiniteTask):
         if self.options.path is None:
             raise FileNotFoundError("The task 'table' needs a file: use --data FILE --target COL.")
 
-        pairs = read_pairs(replace(self.options, path=str(located(self.options.path))))
-        x, y, self.kinds = _with_numeric_targets(pairs.x, pairs.y, pairs.kinds)
-        self.bounds, x = pairs.bounds, with_channels(x)
+        x, y, self.bounds, kinds = read_pairs(
+            replace(self.options, path=str(located(self.options.path)))
+        )
+        data, self.kinds = numeric_pairs(with_channels(x), y, kinds)
 
-        return x if is_frame(x) else _with_columns(x, "x"), y
-
-
-def _with_numeric_targets(x: Any, y: Any, kinds: Kinds) -> tuple[Any, Tensor, Kinds]:
-    r"""Replaces labels by their positions, and returns the kinds that tell a method so."""
-
-    layout = None
-
-    if is_frame(y) or has_text(y):
-        x, y, layout = numeric_targets(x, y, kinds)
-
-    y = _with_columns(y, "y")
-    stated = (layout or Layout(tuple(y.shape[1:]))).kinds(kinds)
-
-    return x, y, {j: kind for j, kind in enumerate(stated) if kind} or None
-
-
-def _with_columns(values: Any, name: str) -> Tensor:
-    rows = as_rows(values, name).detach().cpu()
-
-    return rows[:, None] if rows.ndim == 1 else rows
+        return data

@@ -17,6 +17,7 @@ class TwoMoons(SbibmTask):
     :math:`a \sim U[-\pi / 2, \pi / 2]` and :math:`r \sim N(0.1, 0.01^2)`.
     """
 
+    version = 1
     folder = "two_moons"
     bounds = (-1.0, 1.0)
     prior = box(bounds, 2)

@@ -15,8 +15,8 @@ from optuna.distributions import (
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from benchmarks.cells import Cell
-from benchmarks.keys import method_source
 from benchmarks.plugins import method_class
+from benchmarks.sweep.keys import method_source
 from benchmarks.tuning.trials import TrialResult
 from benchmarks.tuning.validation import Validation
 from cgmmd.names import check_name
@@ -28,7 +28,6 @@ __all__ = ["Search"]
 
 RANDOM_TRIALS = 8  # before the sampler learns from earlier ones
 UNPRUNED_TRIALS, KEPT_PERCENT = 4, 35
-STATES = {"ok": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
 
 class Search:
@@ -44,8 +43,8 @@ class Search:
     """
 
     def __init__(self, cell: Cell, validations: Sequence[Validation], metric: str) -> None:
-        method = method_class(cell.method)
-        given = {**method.presets.get(cell.preset, {}), **cell.method_options}
+        method, fixed = method_class(cell.method), cell.method_options
+        given = {**method.presets.get(cell.preset, {}), **fixed}
         defaults: Options = options_for(method, given)
 
         self.cell, self.validations, self.metric = cell, validations, metric
@@ -116,11 +115,14 @@ class Search:
         )
 
     def _replayed(self, result: TrialResult) -> FrozenTrial:
+        r"""A failure counts as the worst score, so that later trials avoid it."""
+
         options, means = self.defaults | result.options, _means(result.scores)
+        value = fmean(result.scores) if result.status == "ok" else math.inf
 
         return create_trial(
-            state=STATES[result.status],
-            value=fmean(result.scores) if result.status == "ok" else None,
+            state=TrialState.PRUNED if result.status == "pruned" else TrialState.COMPLETE,
+            value=None if result.status == "pruned" else value,
             params={name: _place(values, options[name]) for name, values in self.space.items()},
             distributions=self._distributions,
             intermediate_values=means,
@@ -149,7 +151,7 @@ class Search:
 
 
 def _place(values: LogRange | Sequence[Any], value: Any) -> Any:
-    r"""Returns a value as Optuna knows it. A default outside the space counts as being at its end."""
+    r"""Returns a value as Optuna knows it. A default outside the space counts as its end."""
 
     if isinstance(values, LogRange):
         return min(max(value or 0, values.low), values.high)

@@ -40,9 +40,7 @@ def read(path: Path) -> list[TrialResult]:
     try:
         return [TrialResult.model_validate_json(line) for line in lines if line.strip()]
     except ValidationError:
-        raise ValueError(
-            f"{path} does not hold trials. Move it, or choose another --out."
-        ) from None
+        raise ValueError(f"{path} holds no trials. Move it, or choose another --out.") from None
 
 
 def append(path: Path, result: TrialResult) -> None:

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from benchmarks.cells import Cell
-from benchmarks.keys import task_of
 from benchmarks.metrics import scores
 from benchmarks.plugins import method_class
-from benchmarks.tasks.base import TUNING_SEED, Split, Task
+from benchmarks.sweep.keys import task_of
+from benchmarks.tasks.base import Task
+from benchmarks.tasks.splits import TUNING_SEED, Split
 from benchmarks.tasks.units import Units
 from benchmarks.trial import DRAWS_PER_PAIR, MANY_DRAWS_IMAGES, SMOKE_SIZE, HeldOut, training_size
 

@@ -15,6 +15,7 @@ from PIL.PngImagePlugin import PngInfo
 from benchmarks.report.document import Plot
 from benchmarks.report.plots.charts import front, seeds, sizes
 from benchmarks.report.plots.panels import draws, grids, ranks
+from benchmarks.report.plots.titles import entitle
 
 __all__ = ["Files", "compact", "render"]
 
@@ -51,7 +52,7 @@ def render(plot: Plot, results: Path, stamp: str) -> Files | None:
         if (figure := draw(plot)) is None:
             return None
 
-        figure.suptitle(plot.title, wrap=True)
+        entitle(figure, plot.title)
         (canvas := FigureCanvasAgg(figure)).draw()
         image = Image.frombuffer("RGBA", canvas.get_width_height(), bytes(canvas.buffer_rgba()))
         figure.set_layout_engine("none")

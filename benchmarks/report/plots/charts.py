@@ -1,31 +1,37 @@
-r"""Figures of scores: against time, against the number of pairs, and run by run."""
+r"""Figures of scores: against time, against the number of pairs, and seed by seed."""
 
 import math
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import cycle, pairwise, product
+from itertools import cycle
 from statistics import fmean, geometric_mean
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
+import pandas as pd
+import seaborn as sns
+from adjustText import adjust_text
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
-from matplotlib.transforms import Bbox
 
 from benchmarks.metrics import METRICS
 from benchmarks.report.colors import color_of
 from benchmarks.report.comparison import Comparison, Estimate, Row, labels
 from benchmarks.report.document import Plot
 from benchmarks.report.entries import heading_of
+from benchmarks.report.plots.titles import entitle
+from benchmarks.report.printed import printed_c2st
 
 __all__ = ["Point", "front", "pareto", "seeds", "sizes"]
 
 TIMES = {"seconds_per_batch": "seconds to draw a batch", "fit_seconds": "seconds to fit"}
-LINES = ("o-", "s--", "^:", "D-.")
-MOST_LABELS, LONGEST_LABEL = 25, 40
+MARKERS = {False: "o", True: "X"}  # by whether a time is from another machine
+PRINTED = {"NPE": "-", "NLE": "--", "SNLE": ":"}
+MOST_LABELS, LONGEST_LABEL, LEGEND_COLUMNS = 30, 40, 3  # the columns are for each panel
 
 
 class Point(NamedTuple):
@@ -34,6 +40,7 @@ class Point(NamedTuple):
     seconds: float
     score: Estimate
     row: Row
+    is_elsewhere: bool = False
 
 
 def pareto(points: Sequence[Point], metric: str) -> list[Point]:
@@ -58,39 +65,38 @@ def front(plot: Plot) -> Figure | None:
     if not (times := [time for time in TIMES if rivals[time]]):
         return None
 
-    figure = Figure((5.3 * len(times), 2.9 + 0.1 * min(15, len(points[times[0]]))))
-    figure.subplots_adjust(0.07 * (3 - len(times)), 0.14, 0.985, 0.88, wspace=0.04)
+    shown = rivals[times[0]][:MOST_LABELS]
+    keys = {_short(p.row.name): {"color": color_of(p.row.method), "marker": "o"} for p in shown}
+
+    if any(point.is_elsewhere for time in times for point in rivals[time]):
+        keys["timed on another machine"] = {"color": "0.4", "marker": MARKERS[True]}
+
+    columns = LEGEND_COLUMNS * len(times)
+    height = 3.1 + 0.1 * len(shown) + 0.17 * math.ceil(len(keys) / columns)
+    figure = Figure((5.5 * len(times), height), layout="constrained")
     grid = figure.subplots(1, len(times), sharey=True, squeeze=False)[0]
+    _legend(
+        figure, {n: key | {"ls": ""} for n, key in keys.items()}, "outside lower center", columns
+    )
+
+    for axes, time in zip(grid, times, strict=True):
+        _against_time(axes, points[time], plot.metric, time, show_seeds=not found[1:])
+
     noun = "tasks" if len({c.setting.task for c in found}) == len(found) else "settings"
     grid[0].set_ylabel(heading_of(plot.metric) + f", mean of {len(found)} {noun}" * bool(found[1:]))
-    shown = {point.row.key for point in rivals[times[0]]}
     rows = (row for c in plot.found for row in c.rows if row.scored and not row.is_reference)
+    present = {point.row.key for point in rivals[times[0]]}
 
-    if absent := dict.fromkeys(row.name for row in rows if row.key not in shown):
+    if absent := dict.fromkeys(row.name for row in rows if row.key not in present):
         note = f"Left out, for lack of a time or a comparable score: {', '.join(absent)}"
-        figure.text(0.5, 0.895, textwrap.shorten(note, 150), ha="center", color="0.35")
+        grid[0].set_title(textwrap.shorten(note, 95), loc="left", color="0.35", size="small")
+
+    FigureCanvasAgg(figure)
+    entitle(figure, plot.title)
+    figure.draw_without_rendering()  # labels are placed in the final layout
 
     for axes, time in zip(grid, times, strict=True):
-        best, seconds = pareto(rivals[time], plot.metric), [p.seconds for p in rivals[time]]
-        axes.set(xscale="log", xlabel=TIMES[time], xlim=(min(seconds) / 2.5, max(seconds) * 4))
-        _plain_ticks(axes, "x")
-        edge = [*(p.seconds for p in best), axes.get_xlim()[1]]
-        axes.step(edge, [p.score.mean for p in (*best, best[-1])], "0.7", where="post", lw=1)
-
-        for _, (level, _), row in points[time]:
-            if row.method in ("oracle", "marginal"):
-                axes.axhline(level, color=color_of(row.method), ls=":", lw=0.8)
-                place = axes.get_yaxis_transform()
-                axes.text(0.01, level, row.method, transform=place, va="bottom", color="0.35")
-
-        for at, score, row in rivals[time]:
-            axes.errorbar(at, *score, fmt="o", color=color_of(row.method), ms=5, elinewidth=1)
-
-        axes.margins(y=0.1)
-
-    for axes, time in zip(grid, times, strict=True):
-        ordered = sorted(rivals[time], key=lambda p: METRICS[plot.metric].shortfall(p.score.mean))
-        _label(axes, ordered[:MOST_LABELS])
+        _label(axes, rivals[time][:MOST_LABELS])
 
     return figure
 
@@ -98,40 +104,47 @@ def front(plot: Plot) -> Figure | None:
 def sizes(plot: Plot) -> Figure | None:
     r"""Shows a panel for each task, with a line for each method against the number of pairs."""
 
-    found = sorted(plot.found, key=lambda c: c.setting.n_train)
-    titles = labels([replace(c, setting=c.setting._replace(n_train=0)) for c in found])
-    panels: dict[tuple[str, str], dict] = defaultdict(lambda: defaultdict(list))
+    titles = labels([replace(c, setting=c.setting._replace(n_train=0)) for c in plot.found])
+    settings = {title: c.setting for c, title in zip(plot.found, titles, strict=True)}
+    runs = _runs(plot, titles)
 
-    for comparison, title in zip(found, titles, strict=True):
-        for row in comparison.rows:
-            if (score := row.estimate(plot.metric)) and not row.is_bound(plot.metric):
-                point = comparison.setting.n_train, score.mean, score.error or 0
-                panels[comparison.setting.task, title][row.key[0], row.name].append(point)
-
-    if not panels:
+    if runs.empty:
         return None
 
-    columns, rows = min(len(panels), 3), math.ceil(len(panels) / 3)
-    figure = Figure((2.0 + 3.6 * columns, 3.8 * rows), layout="constrained")
+    columns, rows = min(runs.label.nunique(), 3), math.ceil(runs.label.nunique() / 3)
+    figure = Figure((2.2 + 3.6 * columns, 3.8 * rows), layout="constrained")
+    colors = dict(zip(runs.name, runs.color, strict=True))
+    shapes = dict(zip(colors, cycle("os^D")))
+    keys: dict[str, Any] = {n: {"color": colors[n], "marker": shapes[n]} for n in colors}
 
-    for place, ((task, title), lines) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(rows, columns, place, title=title if len(panels) > 1 else "")
+    for place, (title, own) in enumerate(runs.groupby("label", sort=False), 1):
+        axes = figure.add_subplot(rows, columns, place, title=title if columns > 1 else "")
+        style = {"hue": "name", "palette": colors, "style": "name", "markers": shapes}
+        sns.lineplot(
+            own,
+            x="pairs",
+            y="score",
+            errorbar=("pi", 100),
+            dashes=False,
+            legend=False,
+            ax=axes,
+            **style,
+        )
 
-        for ((method, name), points), shape in zip(lines.items(), cycle(LINES)):
-            counts, means, errors = zip(*points, strict=True)
-            axes.errorbar(counts, means, errors, fmt=shape, color=color_of(method), label=name)
-        for (name, points), shape in zip(plot.printed.get(task, {}).items(), cycle(LINES)):
-            style: dict = {"color": "0.6", "fillstyle": "none", "linewidth": 0.8}
-            axes.plot(*zip(*points, strict=True), shape, label=f"{name}, as printed", **style)
+        for name, scores in printed_c2st(settings[str(title)]).items():
+            if name in PRINTED and plot.metric == "c2st":
+                keys[f"{name}, as printed"] = key = {"color": "0.6", "ls": PRINTED[name], "lw": 0.9}
+                axes.plot(list(scores), list(scores.values()), **key)
 
         axes.set(xscale="log", xlabel="training pairs", ylabel=heading_of(plot.metric))
-        axes.set_xticks(sorted({c.setting.n_train for c in plot.found}))
+        axes.set_xticks(sorted({*runs.pairs}))
         _plain_ticks(axes, "x")
-        axes.legend()
 
         if axes.dataLim.y0 > 0 and METRICS[plot.metric].best == "lower":
             axes.set_yscale("log")
             _plain_ticks(axes, "y")
+
+    _legend(figure, {_short(name): key for name, key in keys.items()}, "outside right center", 1)
 
     return figure
 
@@ -139,48 +152,106 @@ def sizes(plot: Plot) -> Figure | None:
 def seeds(plot: Plot) -> Figure | None:
     r"""Shows every run's score, with a bar of one deviation around their mean."""
 
-    lines = [
-        (f"{row.name}, {label}" if plot.found[1:] else row.name, row)
-        for c, label in zip(plot.found, labels(plot.found), strict=True)
-        for row in c.rows
-        if row.values(plot.metric) and not row.is_bound(plot.metric)
-    ]
-
-    if not lines:
+    if (runs := _runs(plot, labels(plot.found))).empty:
         return None
 
-    axes = (figure := Figure((6.4, 1.2 + 0.6 * len(lines)), layout="constrained")).subplots()
+    runs["line"] = runs.name + ", " + runs.label if plot.found[1:] else runs.name
+    colors = dict(zip(runs.line, runs.color, strict=True))
+    axes = (figure := Figure((6.4, 1.3 + 0.24 * len(colors)), layout="constrained")).subplots()
+    places = {"data": runs, "x": "score", "y": "line", "order": list(colors), "ax": axes}
 
-    for i, (_, row) in enumerate(lines):
-        values = [*row.values(plot.metric).values()]
-        mean, error = Estimate.of(values)
-        axes.plot(values, [i] * len(values), "o", color=color_of(row.method), alpha=0.7)
-        axes.errorbar(mean, i + 0.2, xerr=(error or 0) * len(values) ** 0.5, fmt="|", color="0.2")
+    sns.stripplot(hue="line", palette=colors, jitter=False, size=7, legend=False, **places)
+    sns.pointplot(errorbar="sd", color="0.2", marker="|", linestyle="none", lw=0.8, **places)
 
-    axes.set_yticks(range(len(lines)), [textwrap.fill(name, 30) for name, _ in lines])
-    axes.set(ylim=(len(lines) - 0.4, -0.5))
-    axes.set_xlabel(f"{heading_of(plot.metric)}, and its mean ± one deviation")
+    axes.set_yticks(range(len(colors)), map(_short, colors))
+    axes.set(xlabel=f"{heading_of(plot.metric)} of each seed, and the mean ± one deviation")
+    axes.set(ylabel="", axisbelow=True)
+    axes.grid(color="0.92")
 
     return figure
 
 
+def _runs(plot: Plot, names: Sequence[str]) -> pd.DataFrame:
+    r"""Returns a row for each setting, method and seed that has a comparable score."""
+
+    runs = [
+        (label, comparison.setting.n_train, row.name, color_of(row.method), score)
+        for comparison, label in zip(plot.found, names, strict=True)
+        for row in comparison.rows
+        if not row.is_bound(plot.metric)
+        for score in row.values(plot.metric).values()
+    ]
+
+    return pd.DataFrame(runs, columns=["label", "pairs", "name", "color", "score"])
+
+
 def _points(settings: Sequence[Comparison], metric: str, time: str) -> list[Point]:
+    r"""Returns the methods that are in all the settings, from the best."""
+
     found = defaultdict(list)
 
     for row in (row for comparison in settings for row in comparison.rows):
         if row.is_bound(metric):
             continue
         if (score := row.estimate(metric)) and (cost := row.estimate(time)) and cost.mean > 0:
-            found[row.key].append(Point(cost.mean, score, row))
+            found[row.key].append(Point(cost.mean, score, row, time in row.elsewhere))
 
     def mean_of(own: list[Point]) -> Point:
         errors = [point.score.error for point in own if point.score.error is not None]
         error = math.hypot(*errors) / len(own) if len(errors) == len(own) else None
         score = Estimate(fmean(point.score.mean for point in own), error)
+        seconds = geometric_mean(point.seconds for point in own)
 
-        return Point(geometric_mean(point.seconds for point in own), score, own[0].row)
+        return Point(seconds, score, own[0].row, any(point.is_elsewhere for point in own))
 
-    return [mean_of(own) for own in found.values() if len(own) == len(settings)]
+    points = (mean_of(own) for own in found.values() if len(own) == len(settings))
+
+    return sorted(points, key=lambda point: METRICS[metric].shortfall(point.score.mean))
+
+
+def _against_time(
+    axes: Axes, points: Sequence[Point], metric: str, time: str, show_seeds: bool
+) -> None:
+    rivals = [point for point in points if not point.row.is_reference]
+    seconds, colors = [p.seconds for p in rivals], [color_of(p.row.method) for p in rivals]
+    means, palette = [p.score.mean for p in rivals], {color: color for color in colors}
+    style = {"palette": palette, "legend": False, "linewidth": 0, "ax": axes}
+
+    axes.set(xscale="log", xlim=(min(seconds) / 2.5, max(seconds) * 4))
+    axes.margins(y=0.1)
+
+    # Times from two machines are never ranked together, so only this one's make the front.
+    if (here := [point for point in rivals if not point.is_elsewhere])[1:]:
+        best = pareto(here, metric)
+        edge = [*(p.seconds for p in best), axes.get_xlim()[1]]
+        axes.step(edge, [p.score.mean for p in (*best, best[-1])], "0.7", where="post", lw=1)
+
+    for point in points:
+        if (method := point.row.method) in ("oracle", "marginal"):
+            place, level = axes.get_yaxis_transform(), point.score.mean
+            axes.axhline(level, color=color_of(method), ls=":", lw=0.8)
+            axes.text(0.01, level, method, transform=place, va="bottom", color="0.35")
+
+    for point, color in zip(rivals, colors, strict=True):
+        axes.errorbar(point.seconds, *point.score, fmt="none", color=color, elinewidth=1)
+
+        if show_seeds and len(scores := point.row.values(metric)) > 1:
+            at = [point.row.values(time).get(seed, point.seconds) for seed in scores]
+            axes.plot(at, list(scores.values()), ".", color=color, ms=3, alpha=0.5)
+
+    machines = [point.is_elsewhere for point in rivals]
+    sns.scatterplot(x=seconds, y=means, hue=colors, style=machines, markers=MARKERS, s=36, **style)
+    axes.set_xlabel(TIMES[time])
+    _plain_ticks(axes, "x")
+
+
+def _legend(
+    figure: Figure, keys: Mapping[str, Mapping[str, Any]], place: Any, columns: int
+) -> None:
+    r"""Names each key itself, since seaborn's legends leave out a name that starts with `_`."""
+
+    handles = [Line2D([], [], **key) for key in keys.values()]
+    figure.legend(handles, list(keys), loc=place, ncols=columns)
 
 
 def _plain_ticks(axes: Axes, side: Literal["x", "y"]) -> None:
@@ -194,37 +265,14 @@ def _plain_ticks(axes: Axes, side: Literal["x", "y"]) -> None:
     axis.set_minor_formatter(some if high < 30 * low else NullFormatter())
 
 
-def _label(axes: Axes, points: Sequence[Point]) -> None:
-    r"""Writes each name at the nearest place around its point where it covers the least."""
+def _label(axes: Axes, points: Iterable[Point]) -> None:
+    texts = [axes.text(p.seconds, p.score.mean, _short(p.row.name)) for p in points]
+    line = {"arrowstyle": "-", "color": "0.6", "lw": 0.5}
 
-    frame, _ = axes.get_window_extent(), axes.get_ylim()  # asking for the limits settles them
-    centers = axes.transData.transform([(p.seconds, p.score.mean) for p in points])
-    taken = [Bbox.from_bounds(x - 5, y - 5, 10, 10) for x, y in centers]
+    adjust_text(texts, ax=axes, expand=(1.15, 1.3), iter_lim=300, arrowprops=line, min_arrow_len=8)
 
-    for curve in axes.lines:  # the front and the levels of the reference rows
-        corners = curve.get_transform().transform(curve.get_path().vertices)
-        taken += [
-            Bbox([np.minimum(a, b), np.maximum(a, b)]).padded(1) for a, b in pairwise(corners)
-        ]
 
-    def cost(box: Bbox) -> float:
-        shared = filter(None, (Bbox.intersection(box, other) for other in taken))
-        is_outside = not (frame.contains(*box.min) and frame.contains(*box.max))
-        return sum(part.width * part.height for part in shared) + 1e4 * is_outside
+def _short(name: str) -> str:
+    half = LONGEST_LABEL // 2
 
-    for point, (x, y) in zip(points, centers, strict=True):
-        at = point.seconds, point.score.mean
-        name = textwrap.shorten(point.row.name, LONGEST_LABEL, placeholder=" …")
-        name = name if name != "…" else "…" + point.row.name[-LONGEST_LABEL:]
-        width, height = axes.annotate(name, at).get_window_extent().size
-        axes.texts[-1].remove()
-        rises = (0, 0.6, -0.6, 1.2, -1.2, 2, -2, 3, -3, 4, -4, 5, -5)
-        places = product(rises, (6, -6 - width))
-        boxes = [
-            Bbox.from_bounds(x + dx, y + (r - 0.5) * height, width, height) for r, dx in places
-        ]
-        taken.append(box := min(boxes, key=cost))
-        is_far = abs(box.y0 + height / 2 - y) > height
-        line = {"arrowstyle": "-", "color": "0.6", "lw": 0.5, "shrinkA": 0} if is_far else None
-        where = tuple(axes.transData.inverted().transform(box.min))
-        axes.annotate(name, at, where, va="bottom", arrowprops=line)
+    return name if len(name) <= LONGEST_LABEL else f"{name[:half]}…{name[-half:]}"

@@ -66,7 +66,7 @@ def ranks(plot: Plot) -> Figure | None:
     figure, panel = _panels(len(rows), 1, -0.45)
 
     for place, row in enumerate(rows):
-        count = np.sum([record["details"]["rank_counts"] for record in row.scored], axis=0)
+        count = np.sum([record.details["rank_counts"] for record in row.scored], axis=0)
         axes, flat, bins = panel(place, 0), count.mean(), len(count)
         low, high = bdtrik([0.005, 0.995], count.sum(), 1 / bins) / flat
         color = color_of(row.method)
@@ -118,7 +118,7 @@ def grids(plot: Plot, results: Path) -> Figure | None:
 
 
 def _image_scores(row: Row) -> str:
-    scores, errors = row.scored[0]["scores"], row.detail("errors_over_images") or {}
+    scores, errors = row.scored[0].scores, row.detail("errors_over_images") or {}
     psnr, ssim, spread = (
         format_estimate(Estimate(scores[name], errors.get(name)), name)
         for name in ("psnr", "ssim", "spread_ratio")

@@ -78,6 +78,7 @@ def combine(
     source: type[Source],
     corruption: type[Corruption],
     paper: Mapping[str, Any] | None = None,
+    version: int = 1,
     **defaults: Any,
 ) -> type[ImageTask]:
     r"""Returns the class of a task.
@@ -86,6 +87,7 @@ def combine(
         source: Where the pictures come from.
         corruption: How a picture makes a pair.
         paper: The options that the paper gives CGMMD on this task.
+        version: The version of the task.
         defaults: Other defaults for the options of the source or the corruption.
     """
 
@@ -96,6 +98,7 @@ def combine(
     options = make_dataclass(name, changed, bases=(corruption, source), namespace=doc, frozen=True)
     members = {
         "__annotations__": {"options": options},
+        "version": version,
         "method_options": {"cgmmd_paper": paper or {}},
     }
 

@@ -1,25 +1,29 @@
-r"""Running one cell: reuse what still holds, fit or load, measure, record."""
+r"""Carrying out one cell's step: fit or load, measure, record."""
 
 import errno
 import math
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
 
 from benchmarks.cells import Cell
 from benchmarks.environment import describe_environment
-from benchmarks.keys import Keys, data_of, sources_of, task_of
 from benchmarks.measuring import measure
-from benchmarks.metrics import MODULES
-from benchmarks.models import Models
+from benchmarks.metrics import METRICS, MODULES
 from benchmarks.store import Record, Store
+from benchmarks.sweep.keys import Keys, data_of, provenance_of, task_of
+from benchmarks.sweep.models import Models
+from benchmarks.sweep.plan import Step, step_of
 from benchmarks.trial import NotApplicable, Trial
 from cgmmd.data.images import OutOfReach
 from cgmmd.options import Options, is_plain
-from cgmmd.storage.files import digest
 
 __all__ = ["Runner"]
+
+OF_THE_FIT = {"versions", "commit", "hardware", "host"}
 
 
 class Runner:
@@ -51,13 +55,19 @@ class Runner:
     def run(self, cell: Cell, timed: bool = True) -> tuple[Record, bool]:
         r"""Returns the cell's record, and whether it was reused whole.
 
-        Unless `timed`, the generation times are left for a later call.
+        Unless `timed`, the generation times are left for a later call. The step is found again
+        here, since another run may have done it by now.
         """
 
-        earlier = self.store.read(cell, self.since)
-
         try:
-            outcome = self._measure(cell, earlier, timed)
+            step = step_of(cell, self.store, self.since, self.retime, self.modules)
+
+            if step.action == "reuse" and step.record:
+                return step.record, True
+            if step.action == "skip":
+                raise NotApplicable(step.why)
+
+            record = self._record(cell, **self._measure(step, timed))
         except (NotApplicable, OutOfReach) as reason:
             return self.skip(cell, str(reason), is_final=True), False
         except (Exception, SystemExit) as error:
@@ -69,12 +79,20 @@ class Runner:
 
             return self.fail(cell, " ".join(words)), False
 
-        return (outcome, True) if outcome is earlier else (self._record(cell, outcome), False)
+        self.store.write(cell, record)
+
+        return record, False
 
     def fail(self, cell: Cell, reason: str) -> Record:
         log = self.store.log_path(cell).relative_to(self.store.folder).as_posix()
+        record = self._record(cell, status="failed", reason=reason, log=log)
 
-        return self._record(cell, {"status": "failed", "reason": reason, "log": log})
+        with suppress(Exception):  # the key needs the data, which may be what failed
+            record = record.changed(model_key=Keys.of(cell, ()).model)
+
+        self.store.write(cell, record)
+
+        return record
 
     def skip(self, cell: Cell, reason: str, is_final: bool = False) -> Record:
         r"""Records why a cell cannot run here, unless it has scores from a place where it could.
@@ -82,50 +100,38 @@ class Runner:
         If it `is_final`, it would be skipped anywhere, until its code changes.
         """
 
-        outcome, earlier = {"status": "skipped", "reason": reason}, self.store.read(cell)
+        key, earlier = Keys.of(cell, ()).model if is_final else "", self.store.read(cell)
+        record = self._record(cell, status="skipped", reason=reason, model_key=key)
 
-        if is_final:
-            outcome["model_key"] = Keys.of(cell, ()).model
-        elif earlier and earlier["status"] == "ok":
-            return {**cell.identity, **outcome}
+        if is_final or not (earlier and earlier.status == "ok"):
+            self.store.write(cell, record)
 
-        return self._record(cell, outcome)
+        return record
 
-    def _record(self, cell: Cell, outcome: Record) -> Record:
-        sources = sources_of(cell, self.modules)
-        record = {
+    def _record(self, cell: Cell, **outcome: Any) -> Record:
+        fields = {
             **cell.identity,
             "title": cell.title,
             "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "command": self.command,
-            "source": digest(sources),
-            "exam_source": digest(sources | {"method": None}),
+            **provenance_of(cell),
             **describe_environment(cell.device if outcome["status"] == "ok" else "cpu"),
             "scores": {},
             "details": {},
-            **outcome,
         }
-        self.store.write(cell, record)
 
-        return record
+        return Record(**fields | outcome)
 
-    def _measure(self, cell: Cell, earlier: Record | None, timed: bool) -> Record:
-        keys = Keys.of(cell, self.modules)
-        known = earlier if earlier and keys.describes(earlier, self.retime) else {}
-        stale = {*keys.stale(known), *["timing"] * self.retime}
-
-        if not stale and list(known["measured"]) == list(self.modules):
-            return known
-
+    def _measure(self, step: Step, timed: bool) -> dict[str, Any]:
+        cell, keys = step.cell, Keys.of(step.cell, self.modules)
         fit = self.models.get(cell, borrow=self.retime)
+        known = None if fit.is_new else step.record
         trial, values = Trial(task_of(cell), data_of(cell).exam, fit.samplers, cell.seed), {}
 
         for name in self.modules:
-            if not (fit.is_new or name in stale):
-                stored = known["scores"] | known["details"]
-                values[name] = {
-                    entry: stored[entry] for entry in known["measured"][name]["entries"]
-                }
+            if known and name not in step.stale:
+                stored = known.scores | known.details
+                values[name] = {entry: stored[entry] for entry in known.measured[name].entries}
             elif timed or name != "timing":
                 values[name] = measure(name, trial)
 
@@ -143,18 +149,17 @@ class Runner:
                 entries[entry] = self.store.write_picture(cell, value)
 
         self.store.remove_models(cell, keep=keys.model)
-        of_the_fit = (
-            [] if fit.is_new or "measured" not in known else ["versions", "commit", "hardware"]
-        )
 
         return {
             "status": "ok",
             "label": fit.samplers[0].label,
+            "tuning": vars(type(fit.samplers[0])).get("tuning", ""),
             "options": _plain(fit.samplers[0].options),
             "task_options": _plain(task_of(cell).options),
             "under_load": fit.under_load,
             "fitted_elsewhere": fit.is_borrowed,
             "scores": scores,
+            "metric_versions": {name: METRICS[name].version for name in scores if name in METRICS},
             "details": {entry: v for entry, v in entries.items() if entry not in scores},
             "data": keys.data,
             "dataset": task_of(cell).dataset,
@@ -162,9 +167,9 @@ class Runner:
             "measured": {
                 n: {"key": keys.metrics[n], "entries": list(v)} for n, v in values.items()
             },
-            **{name: known[name] for name in of_the_fit},
+            **(known.model_dump(include=OF_THE_FIT) if known else {}),
         }
 
 
-def _plain(options: Options) -> Record:
+def _plain(options: Options) -> dict[str, Any]:
     return {name: value for name, value in options.as_dict().items() if is_plain(value)}

@@ -3,27 +3,23 @@ r"""The folder of results: records, and the models behind them."""
 import glob
 import hashlib
 import json
-import math
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from benchmarks.cells import IDENTITY, Cell, Setting
+from pydantic import ValidationError
+
+from benchmarks.cells import Cell, Setting, legible
+from benchmarks.store.record import RECORD_FORMAT, Record
+from benchmarks.suites import StoredTable, Table
 from cgmmd.storage.atomic import replacing
 
-if TYPE_CHECKING:
-    from benchmarks.suites import StoredTable, Table
+__all__ = ["Record", "Store"]
 
-__all__ = ["RECORD_FORMAT", "Record", "Store"]
-
-RECORD_FORMAT = 1
 UNSCORED = ".unscored"
-REQUIRED = (*IDENTITY, "format", "status", "scores", "details", "source", "exam_source", "created")
-
-Record = dict[str, Any]
 
 
 class Store:
@@ -49,13 +45,21 @@ class Store:
         return list(filter(None, (_merged(group) for _, group in cells)))
 
     def write(self, cell: Cell, record: Record) -> None:
-        text = _with_a_line_for_each_field({"format": RECORD_FORMAT, **record})
-        is_ok = record["status"] == "ok"
+        r"""Replaces a cell's record, except that a failure never removes scores.
 
-        with replacing(self._record_path(cell, is_ok)) as temporary:
-            temporary.write_text(text)
+        Scores of the same model stay in force, and note the failure. Others stay behind it.
+        """
 
-        self._record_path(cell, not is_ok).unlink(missing_ok=True)
+        scored, is_failure = self._record_path(cell, True), record.status == "failed"
+
+        if is_failure and (kept := _merged([scored])) and kept.model_key == record.model_key != "":
+            record = kept.changed(failure=record.reason, log=record.log)
+
+        fields, is_ok = record.model_dump(exclude_defaults=True), record.status == "ok"
+        _write_fields({"format": RECORD_FORMAT, **fields}, self._record_path(cell, is_ok))
+
+        if record.status != "failed":
+            self._record_path(cell, not is_ok).unlink(missing_ok=True)
 
     def write_picture(self, cell: Cell, png: bytes) -> str:
         r"""Replaces a cell's picture, and returns its path within the folder."""
@@ -86,9 +90,9 @@ class Store:
             self.make_ignored("logs")
 
             with replacing(self.log_path(cell)) as temporary:
-                temporary.write_text(text, encoding="utf-8")
+                temporary.write_text(legible(text), encoding="utf-8")
 
-    def write_table(self, table: "Table", cells: Sequence[Cell], is_whole: bool) -> None:
+    def write_table(self, table: Table, cells: Sequence[Cell], is_whole: bool) -> None:
         r"""Notes that a table shows the settings and the methods of some cells.
 
         Those are added to the earlier ones, unless the suite ran `is_whole`. A smoke run never
@@ -107,12 +111,9 @@ class Store:
 
         shown = {"settings": [*dict.fromkeys(settings)], "rows": [*dict.fromkeys(rows)]}
 
-        with replacing(self.folder / "tables" / f"{table.name}.table.json") as temporary:
-            temporary.write_text(_with_a_line_for_each_field(table.model_dump() | shown))
+        _write_fields(table.model_dump() | shown, self.folder / f"tables/{table.name}.table.json")
 
-    def read_tables(self) -> "list[StoredTable]":
-        from benchmarks.suites import StoredTable  # imports pydantic
-
+    def read_tables(self) -> list[StoredTable]:
         tables = []
 
         for path in sorted(self.folder.glob("tables/[!.]*.table.json")):
@@ -133,10 +134,15 @@ class Store:
 
         return path
 
-    def models_with(self, cell: Cell, key: str, part: int | str) -> list[Path]:
-        r"""Returns the kept models with a key, which may be a pattern, from any device."""
+    def models_with(
+        self, cell: Cell, key: str, part: int | str, of_any_device: bool, since: float = 0
+    ) -> list[Path]:
+        r"""Returns a cell's models since a time. The key may be a pattern."""
 
-        return self._glob("models", cell.name.rpartition("-")[0], f"-*.{key}.{part}.safetensors")
+        start = cell.name.rpartition("-")[0] + "-" if of_any_device else cell.name
+        paths = self._glob("models", start, f"*.{key}.{part}.safetensors")
+
+        return [path for path in paths if not since or path.stat().st_mtime >= since]
 
     def remove_models(self, cell: Cell, keep: str | None = None) -> None:
         r"""Removes a cell's models and checkpoints, except those with one key."""
@@ -148,7 +154,7 @@ class Store:
     def files_of(self, cell: Cell, of_any_device: bool = False) -> list[Path]:
         r"""Returns a cell's models, its picture and, last, its record."""
 
-        others = self.models_with(cell, "*", "*") if of_any_device else []
+        others = self.models_with(cell, "*", "*", True) if of_any_device else []
         own = (self._glob(part, cell.name, ".*") for part in ("models", "pictures", "records"))
 
         return [path for paths in (others, *own) for path in paths if path.suffix != ".lock"]
@@ -169,10 +175,13 @@ class Store:
         return self.folder / "records" / f"{cell.name}{'' if is_ok else UNSCORED}.json"
 
 
-def _with_a_line_for_each_field(fields: dict[str, Any]) -> str:
+def _write_fields(fields: dict[str, Any], path: Path) -> None:
+    r"""Writes JSON with a line for each field, so that a change shows in a diff."""
+
     lines = (json.dumps({name: value}, allow_nan=False)[1:-1] for name, value in fields.items())
 
-    return "{\n" + ",\n".join(lines) + "\n}\n"
+    with replacing(path) as temporary:
+        temporary.write_text("{\n" + ",\n".join(lines) + "\n}\n", newline="\n")
 
 
 def _merged(paths: Iterable[Path]) -> Record | None:
@@ -184,7 +193,7 @@ def _merged(paths: Iterable[Path]) -> Record | None:
         with suppress(FileNotFoundError):  # another run has just replaced it
             records.append(_read(path))
 
-    return max(records, key=lambda r: (r["status"] != "skipped", r["created"]), default=None)
+    return max(records, key=lambda r: (r.status != "skipped", r.created), default=None)
 
 
 def _read(path: Path) -> Record:
@@ -201,11 +210,16 @@ def _read(path: Path) -> Record:
         raise ValueError(
             f"The record {path} has the newer format {record['format']}. Upgrade cgmmd."
         )
-    if missing := [name for name in REQUIRED if name not in record]:
-        raise ValueError(f"The record {path} lacks {', '.join(missing)}. {advice}")
 
-    for name, value in record["scores"].items():
-        if not (isinstance(value, int | float) and math.isfinite(value)):
-            raise ValueError(f"The record {path} has {value!r} as its {name}. {advice}")
+    try:
+        return Record.model_validate(record)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = fault["loc"][fault["loc"][:1] == ("scores",) and len(fault["loc"]) > 1]
+        cause = (
+            f"lacks {name}"
+            if fault["type"] == "missing"
+            else f"has {fault['input']!r:.40} as its {name}"
+        )
 
-    return record
+        raise ValueError(f"The record {path} {cause}. {advice}") from None

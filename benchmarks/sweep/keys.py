@@ -2,22 +2,36 @@ r"""A cell's task and data, and the hashes that tell whether its record still ho
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from benchmarks.cells import Cell
-from benchmarks.fingerprint import fingerprint, forget_sources
-from benchmarks.metrics import MODULES
+from benchmarks.fingerprint import fingerprint, forget_sources, own_code
+from benchmarks.metrics import METRICS, MODULES
 from benchmarks.plugins import method_class, module_of
 from benchmarks.store import Record
 from benchmarks.tasks.base import Task, make_task
 from benchmarks.trial import Exam
 from cgmmd.storage.files import digest
 
-__all__ = ["Data", "Keys", "data_of", "forget", "method_source", "sources_of", "task_of"]
+__all__ = [
+    "Data",
+    "Keys",
+    "data_of",
+    "forget",
+    "method_source",
+    "provenance_of",
+    "sources_of",
+    "task_of",
+]
+
+# The harness's own part in a model and in a score. What these import counts by other routes.
+FITTING = "benchmarks.sweep.keys", "benchmarks.sweep.models"
+MEASURING = ("benchmarks.sweep.runner",)
 
 
 @dataclass
@@ -65,33 +79,55 @@ class Keys(NamedTuple):
     @classmethod
     def of(cls, cell: Cell, modules: Sequence[str] = MODULES) -> "Keys":
         sources, (training, exam) = sources_of(cell, modules), data_of(cell).digests
-        code = sources["task"], sources["method"]
+        code = sources["task"], sources["method"], sources["fitting"]
         model = digest(cell.identity | {"device": None}, code, training)
         metrics = {name: digest(model, exam, sources[name]) for name in modules}
 
         return cls(training + exam, model, metrics)
 
-    def describes(self, record: Record | None, retime: bool = False) -> bool:
+    def describes(self, record: Record, retime: bool = False) -> bool:
         r"""Tells whether a record is of this model. One fitted elsewhere only serves `retime`."""
 
-        is_same = record is not None and record.get("model_key") == self.model
+        is_same = record.model_key == self.model and record.status != "failed"
 
-        return is_same and (retime or not (record or {}).get("fitted_elsewhere"))
+        return is_same and (retime or not record.fitted_elsewhere)
 
     def stale(self, record: Record) -> list[str]:
         r"""Returns the modules that a record of this model lacks, or has from other code."""
 
-        measured = record.get("measured", {})
+        held = {name: measured.key for name, measured in record.measured.items()}
 
-        return [n for n, key in self.metrics.items() if measured.get(n, {}).get("key") != key]
+        return [name for name, key in self.metrics.items() if held.get(name) != key]
 
 
 def sources_of(cell: Cell, modules: Sequence[str] = MODULES) -> dict[str, str]:
+    r"""Returns the hashes of all the code that shapes a cell's scores."""
+
+    measuring = fingerprint("benchmarks.measuring"), *map(own_code, MEASURING)
+    versions = {m: [v.version for v in METRICS.values() if v.module == m] for m in modules}
+
     return {
         "task": fingerprint(module_of("task", cell.task)),
         "method": method_source(cell),
-        **{name: fingerprint(f"benchmarks.metrics.{name}") for name in modules},
+        "fitting": "".join(map(own_code, FITTING)),
+        **{
+            name: repr((fingerprint(f"benchmarks.metrics.{name}"), versions[name], measuring))
+            for name in modules
+        },
     }
+
+
+def provenance_of(cell: Cell) -> dict[str, Any]:
+    r"""Returns the fields of a record that tell which others it can be compared with."""
+
+    version, task = 0, fingerprint(module_of("task", cell.task))
+    method = fingerprint(module_of("method", cell.method))
+
+    with suppress(ImportError, FileNotFoundError):  # which a skipped cell may lack
+        version = task_of(cell).version
+        method = method_source(cell)
+
+    return {"task_version": version, "source": digest(method, version or task), "exam_source": task}
 
 
 def method_source(cell: Cell) -> str:

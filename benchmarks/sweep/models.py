@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from filelock import FileLock
 
 from benchmarks.cells import Cell
-from benchmarks.keys import Keys, data_of, task_of
 from benchmarks.plugins import method_class
 from benchmarks.store import Store
+from benchmarks.sweep.keys import Keys, data_of, task_of
 from benchmarks.trial import supplies_of
 from cgmmd.registry import load
 from cgmmd.sampler import Sampler
@@ -65,7 +65,7 @@ class Models:
 
         for part, supply in enumerate(supplies_of(method, task_of(cell))):
             path = self.store.model_path(cell, key, part)
-            others = self.store.models_with(cell, key, part) if borrow else []
+            others = self.store.models_with(cell, key, part, True) if borrow else []
 
             # Whoever needs the same model, in this run or another, waits for it.
             with FileLock(path.with_suffix(".lock")):
