@@ -54,8 +54,8 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
     Path("own.py").write_text(PLUGIN)
 
-    size = (rng := np.random.default_rng(0)).uniform(1, 9, 300)
-    table = pd.DataFrame({"size": size, "cost": size + rng.normal(size=300)})
+    size = (rng := np.random.default_rng(0)).uniform(1, 9, 1000)
+    table = pd.DataFrame({"size": size, "cost": size + rng.normal(size=1000)})
     pd.concat([table, table[:40]]).to_csv("t.csv", index=False)
 
 

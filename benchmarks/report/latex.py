@@ -18,7 +18,6 @@ SYMBOLS = {
     "|": r"\textbar{}",
     "[": "{[}",  # after the end of a row, these two would be read as its options
     "*": "{*}",
-    "-": "-{}",
     "–": "--",
     "±": r"$\pm$",
     "≥": r"$\geq$",
@@ -102,6 +101,7 @@ def _prose(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    text = " ".join(text.split()).translate(str.maketrans(SYMBOLS))
+    text = re.sub(r"^-(?=\d)", "−", " ".join(text.split()))
+    text = "-{}".join(part.translate(str.maketrans(SYMBOLS)) for part in re.split("-(?=[-–])", text))
 
     return BEYOND_LATEX.sub(lambda found: f"(U+{ord(found[0]):04X})", text)

@@ -89,7 +89,7 @@ def front(plot: Plot) -> Figure | None:
 
     if absent := dict.fromkeys(row.name for row in rows if row.key not in present):
         note = f"Left out, for lack of a time or a comparable score: {', '.join(absent)}"
-        grid[0].set_title(textwrap.shorten(note, 95), loc="left", color="0.35", size="small")
+        grid[0].set_title(textwrap.shorten(note, 110), loc="left", color="0.35", size="small")
 
     FigureCanvasAgg(figure)
     entitle(figure, plot.title)
@@ -224,7 +224,7 @@ def _against_time(
     if (here := [point for point in rivals if not point.is_elsewhere])[1:]:
         best = pareto(here, metric)
         edge = [*(p.seconds for p in best), axes.get_xlim()[1]]
-        axes.step(edge, [p.score.mean for p in (*best, best[-1])], "0.7", where="post", lw=1)
+        axes.step(edge, [p.score.mean for p in (*best, best[-1])], "0.7", where="post", lw=1, zorder=0)
 
     for point in points:
         if (method := point.row.method) in ("oracle", "marginal"):
