@@ -20,6 +20,7 @@ from cgmmd.notices import notify
 from cgmmd.options import Count, checked
 from cgmmd.sampler import Sampler
 from cgmmd.tables.columns import Columns, as_frame
+from cgmmd.tables.schema import typed
 from cgmmd.tables.targets import numeric_targets
 
 __all__ = ["evaluate", "score"]
@@ -118,7 +119,7 @@ def score(x: Any, y: Any, draws: Any) -> pd.DataFrame:
     if x is None:
         x = torch.zeros(len(y))
     elif is_frame(x):
-        x = Columns.fit(x := as_frame(x)).encode(x)
+        x = Columns.fit(*(table := typed(as_frame(x)))).encode(table[0])
 
     x, y, z = (as_rows(*pair).detach().cpu() for pair in ((x, "x"), (y, "y"), (draws, "draws")))
     check_lengths(x=x, y=y, draws=z)

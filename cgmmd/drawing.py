@@ -12,7 +12,7 @@ from cgmmd.training.replay import Replay
 
 __all__ = ["Drawing"]
 
-MAX_REDRAWS = 40
+MAX_REDRAWS, COMPLETED_ROWS = 40, 4096
 
 
 class Drawing(NamedTuple):
@@ -43,6 +43,16 @@ class Drawing(NamedTuple):
             for j in range(0, n, columns):
                 _, y = self.valid(x, min(columns, n - j))
                 draws[i : i + rows, j : j + columns] = targets.within_bounds(y)
+
+        # These come last, so that they do not change the draws of the other rows.
+        if unknown := (conditions := self.encoding.x).unknown_rows(query):
+            places = torch.tensor(unknown)[:, None] * n + torch.arange(n)
+
+            for part in places.flatten().split(min(chunk_size, COMPLETED_ROWS)):
+                _, y = self.valid(
+                    conditions.encode_query(conditions.completed(query[part // n])), 1
+                )
+                draws.flatten(0, 1)[part] = targets.within_bounds(y)[:, 0].to(draws.dtype)
 
         return draws
 

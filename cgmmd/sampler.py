@@ -36,6 +36,8 @@ from cgmmd.training.summary import SummaryTraining
 if TYPE_CHECKING:
     import pandas as pd
 
+    from cgmmd.tables.schema import Schema
+
 __all__ = ["Sampler"]
 
 CHUNK_SIZES = {"cpu": 4096, "cuda": 2**17}
@@ -200,6 +202,7 @@ class Sampler(ABC):
         bounds: Any = None,
         *,
         kinds: Kinds = None,
+        schema: "Schema | None" = None,
         checkpoint: str | os.PathLike | None = None,
         progress: bool = False,
     ) -> Self:
@@ -214,6 +217,7 @@ class Sampler(ABC):
             bounds: The support of y as `(low, high)`: numbers, arrays or `None`.
             kinds: What targets are, in place of what they show: `"real"`, `"integer"`,
                 `"positive"`, `"levels"` or `"labels"`, for all or by name or position.
+            schema: How the file of x was spelt, if :func:`cgmmd.tables.pairs.read_pairs` read it.
             checkpoint: A file through which a stopped training resumes. It is removed at the end.
             progress: Whether to show progress on the standard error stream.
         """
@@ -222,8 +226,8 @@ class Sampler(ABC):
 
         try:
             has_summary = summary_of(self.options) is not None
-            series = SequencePairs.of(x, y, kinds, self.device) if has_summary else None
-            pairs = series.pairs if series else Pairs.of(x, y, kinds, self.device)
+            series = SequencePairs.of(x, y, kinds, self.device, schema) if has_summary else None
+            pairs = series.pairs if series else Pairs.of(x, y, kinds, self.device, schema)
             start, self.progress, self._validation_rows = clock(self.device), progress, 0
 
             with in_float32(self.device), torch.enable_grad():

@@ -48,14 +48,15 @@ class SequencePairs(NamedTuple):
     pairs: Pairs
 
     @classmethod
-    def of(cls, x: Any, y: Any, kinds: Kinds, device: torch.device) -> Self:
+    def of(cls, x: Any, y: Any, kinds: Kinds, device: torch.device, schema: Any = None) -> Self:
         r"""Takes the arguments of :meth:`cgmmd.Sampler.fit`."""
 
         if is_frame(x) and not is_list(x):
-            pairs = Pairs.of(x, y, kinds, device)
+            pairs = Pairs.of(x, y, kinds, device, schema)
             assert pairs.columns is not None
+            columns = zip(pairs.columns.schema.used, pairs.columns.used, strict=True)
 
-            if odd := [c.name for c in pairs.columns.used if c.kind != "number" or c.has_gaps]:
+            if odd := [f.name for f, column in columns if f.kind != "number" or column.has_gaps]:
                 raise ValueError(f"A summary needs numbers without gaps, unlike {odd[0]!r}.")
 
             x = Sequences.of(pairs.x, device)

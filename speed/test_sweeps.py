@@ -50,13 +50,16 @@ def test_a_finished_sweep(timed, finished, what):
 @pytest.mark.parametrize("rows", [100_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
 def test_reading(timed, tmp_path, rows, reader):
     rng, path = np.random.default_rng(0), tmp_path / "table.csv"
-    frame = pd.DataFrame(rng.normal(size=(rows, 8)).round(4), columns=list("abcdefgy"))
+    columns = {name: rng.normal(size=rows).round(4) for name in "abcdefgy"}
+    columns |= {name: rng.integers(1000, size=rows) for name in "hijk"}
+    columns |= {name: np.where(rng.random(rows) < 0.1, np.nan, columns["a"]) for name in "lm"}
+    columns |= {name: rng.choice(["north", "south", "east", "west"], rows) for name in "nopq"}
     days = np.datetime64("2020-01-01") + rng.integers(1500, size=rows)
-    frame.assign(kind=rng.choice(list("uvwxyz"), rows), day=days).to_csv(path, index=False)
+    pd.DataFrame(columns).assign(open=rng.random(rows) < 0.5, day=days).to_csv(path, index=False)
 
     def read():
         if reader == "pandas":
-            return pd.read_csv(path, parse_dates=["day"])
+            return pd.read_csv(path)
         return read_pairs(Selection(path=str(path), target="y"))
 
-    timed(f"reading {rows:,} rows", read, 2, warm_up=0)
+    timed(f"reading {rows:,} rows of 20 columns", read, 3, warm_up=0)

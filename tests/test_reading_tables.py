@@ -1,7 +1,10 @@
 """Files as people save them give the values of a clean one, or an error that names the cause."""
 
+import csv
+import gzip
 import re
 from datetime import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,9 +14,11 @@ from hypothesis import strategies as st
 
 from cgmmd import Notice
 from cgmmd.tables.columns import Columns, as_frame
+from cgmmd.tables.dates import as_dates
 from cgmmd.tables.options import Selection
 from cgmmd.tables.pairs import read_pairs
-from cgmmd.tables.values import as_days, as_numbers
+from cgmmd.tables.schema import typed
+from cgmmd.tables.values import Spelling, as_numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore::cgmmd.Notice")
 
@@ -37,8 +42,12 @@ DATE = r"(\d{4})-(\d\d)-(\d\d)"
 SAME = {
     "clean": CLEAN,
     "bom": CLEAN.encode("utf-8-sig"),
-    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "windows": GERMAN.replace("\n", "\r\n").encode("cp1252"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "windows": GERMAN.replace("\n", "\r\n"),
+    "last commas": CLEAN.replace("\n", ",\n"),
+    "one last comma": CLEAN.replace("13\n", "13,\n"),
+    "footnote": CLEAN + "\nSource: the shops\n",
+    "compact dates": re.sub(DATE, r"\1\2\3", CLEAN),
     "old mac": CLEAN.replace("\n", "\r"),
     "decomposed": CLEAN.replace("Köln", "Ko\u0308ln", 1),
     "capitals": CLEAN.replace("Köln", " KÖLN ", 1).replace("true", "TRUE"),
@@ -137,7 +146,22 @@ def test_without_a_header_columns_go_by_position(read, above):
         ("a,price\n1 kg,1\n2 kg,2", "'1 kg'.*not a plain", {"categories": "a"}, ["1 kg", "2 kg"]),
         ("a,price\n1,1\ninf,2", "line 3.*'inf'.*--missing", {"missing": "inf"}, [1, None]),
         ("a,price\n01/02/2024,1", "--dates", {"dates": "dmy"}, [pd.Timestamp(2024, 2, 1)]),
-        ("a,price\n東京,1".encode("euc_kr") + b"\x81A", "--encoding", None, None),
+        (b"a,price\nK\xc3\xb6ln,1\nK\xf6ln,2", "line 3.*--encoding", None, None),
+        (b"a,price\nK\xf6ln,1", "line 2.*--encoding", {"encoding": "cp1252"}, ["köln"]),
+        (
+            "a,price\nköln,1".encode("utf-16"),
+            "line 1.*--encoding",
+            {"encoding": "utf-16"},
+            ["köln"],
+        ),
+        ("a,price\nx,1".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, ["x"]),
+        ("a,price\n" + "".join(f"13/1/{i:02},1\n" for i in range(0, 99, 3)), "century", None, None),
+        (
+            "a,price\n" + "1,2.5\n2,3.5\n3,-999\n" * 3,
+            "line 4.*--missing -999",
+            {"missing": "-999"},
+            [1, 2] * 3,
+        ),
         ("a,price\nm,$\n1,2\n3,4\n5,6", "line 2.*'\\$'", None, None),
         ("a,b,price\n1,2,3\n4,5\n6,7,8", "Line 3 has 2 fields", None, None),
         ("a,b,price\n1,2,3\n4,5,5,6\n6,7,8", "Line 3 has 4 fields", None, None),
@@ -164,13 +188,15 @@ def test_what_is_unclear_is_named_and_an_option_settles_it(
     read, content, message, option, expected
 ):
     with pytest.raises(ValueError, match=message):
-        Columns.fit(read(content).x)
+        Columns.fit((table := read(content)).x, table.schema)
 
     if option:
         assert [None if pd.isna(v) else v for v in read(content, **option).x.a] == expected
 
 
-@pytest.mark.parametrize("name", ["table.xlsx", "table.parquet", "table.npz"])
+@pytest.mark.parametrize(
+    "name", ["table.xlsx", "table.parquet", "table.npz", "t.csv.gz", "t.bz2", "t.zip", "t.json"]
+)
 def test_a_damaged_file_is_named(read, name):
     with pytest.raises(ValueError, match=f"{name} is damaged"):
         read(CLEAN, name=name)
@@ -204,9 +230,9 @@ def test_types_that_parquet_and_pandas_have(read, tmp_path):
     columns = {"user_id": [[1], [2]], "blob": [b"\xff", b"\xfe"], "at": [time(9), time(9, 30)]}
     columns |= {"quarter": pd.period_range("1970Q1", periods=2, freq="Q"), "price": [1, 2]}
     pd.DataFrame(columns, pd.date_range("1970", periods=2)).to_parquet(tmp_path / "t.parquet")
-    x = read(None, name="t.parquet").x
+    x, *_, schema, _ = read(None, name="t.parquet")
 
-    assert Columns.fit(x).encode(x)[:, :3].tolist() == [[0, 32400, 0], [1, 34200, 90]]
+    assert Columns.fit(x, schema).encode(x)[:, :3].tolist() == [[0, 32400, 0], [1, 34200, 90]]
 
 
 def test_numbers_with_text_become_categories_only_aloud(read):
@@ -230,19 +256,148 @@ def test_numbers_are_read_as_python_reads_them(values, form):
 
     for mark, swap in ((".", {}), (",", str.maketrans(".,", ",."))):
         column = pd.Series([text.translate(swap) for text in texts])
-        column.attrs["decimal"] = mark
 
-        assert as_numbers(column).tolist() == expected
+        assert as_numbers(column, Spelling(mark))[0].tolist() == expected
 
 
-def test_times_with_offsets_are_instants():
-    column = pd.Series(["1970-01-02T06:00:00+06:00", "1970-01-02 12:00", None, "1970/1/3"])
+@pytest.mark.parametrize(
+    ("text", "hour"),
+    [
+        ("1970-01-13T10:00:00+06:00", 4),
+        ("1970-01-13 10:00", 10),
+        ("1970/1/13", 0),
+        ("1970-01-13 10:00 GMT+2", 8),
+        ("1970-01-13 10:00 UTC-02:30", 12.5),
+        ("13/01/1970 10:00 -05:00", 15),
+        ("Jan 13, 1970 1:00 PM", 13),
+        ("13-Jan-70", 0),
+    ],
+)
+def test_times_with_offsets_are_instants(text, hour):
+    dates, _ = as_dates(pd.Series(["1970-01-13T00:00:00Z", text, None]), Spelling())
 
-    assert np.array_equal(as_days(column), [1, 1.5, np.nan, 2], equal_nan=True)
+    assert (dates[1] - dates[0]) / np.timedelta64(1, "h") == hour
+    assert np.isnat(dates[2])
+
+
+@pytest.mark.parametrize("years", [[1941, 1968, 1969, 2003], [2019, 2024], [1925, 1960]])
+def test_years_of_two_digits_stay_together_in_a_query_too(years):
+    column = pd.Series([f"13/01/{year % 100:02}" for year in years])
+    dates, spelling = as_dates(column, Spelling())
+    alone = [as_dates(column[i : i + 1], spelling)[0][0] for i in range(len(years))]
+
+    assert pd.DatetimeIndex(dates).year.tolist() == pd.DatetimeIndex(alone).year.tolist() == years
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "line"),
+    [
+        ("a", ["1.2.10", "1.3.11", "2.1.12"], "category"),
+        ("version", ["10.11.12", "10.12.10"], "category"),
+        ("a", ["10.11.12", "10.12.10"], "date, dmy, two-digit years from 1962"),
+        ("a", [20230623, 20240101], "date, two-digit years from 1974"),
+        ("a", [20230623, 20231301], "number"),
+        ("Post Code", [10115, 80331, 20095], "category"),
+        ("a", ["02134", "10001", "94110"], "category"),
+        ("a", [10115, 80331, 20095], "number"),
+        ("a", range(1, 61), "left out"),
+        ("day", range(1, 61), "number"),
+        ("a", [f"{'AB ' * (i % 4 == 0)}{7919 * i}" for i in range(60)], "left out"),
+        ("a", [1.5, 7, 3, 2, -999], "number, missing: -999"),
+        ("a", [647, 2040, 900, -200], "number, missing: -200"),
+        ("a", [18, 40, 90, 999], "number, missing: 999"),
+        ("a", [-150, -30, 80, -200], "number"),
+        ("a", [0, 0, 0, 5000, 5100], "number"),
+        ("a", ["y", "n"], "category"),
+    ],
+)
+def test_what_a_column_is_taken_for(read, name, values, line):
+    frame = pd.DataFrame({name: np.resize([*values], 60), "other": 0.5, "y": np.sin(np.arange(60))})
+    table = read(frame.to_csv(), "y")
+
+    assert str(table.schema.fields[1]) == f"{name}: {line}"
+    assert len(table.y) == 60
+
+
+def test_numbers_from_python_are_what_their_type_says():
+    frame = pd.DataFrame({"n": range(60), "zip": [10115, 80331] * 30, "b": [1, 2, -999] * 20})
+
+    assert typed(frame)[0].equals(frame.astype(float))
+
+
+def test_the_export_of_a_statistics_office(read):
+    names = ["Region", *map(str, range(1950, 2025))]
+    rows = [names, *([f"Region {i % 3}", *np.arange(75) + i / 7] for i in range(9))]
+    lines = ["".join(f'"{cell}",' for cell in row) for row in [["Source", "A, B"], [], *rows]]
+    x, y, *_ = read("\r\n".join(lines).encode("utf-8-sig"), "2024")
+
+    assert (list(x), y["2024"].tolist()) == (names[:-1], [74 + i / 7 for i in range(9)])
+
+
+DIALECTS = [
+    {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y %H:%M:%S", "lineterminator": "\r\n"},
+    {"sep": "\t", "na_rep": "NA", "encoding": "utf-8-sig"},
+    {"sep": "|", "quoting": csv.QUOTE_ALL},
+    {"sep": " ", "na_rep": "null", "date_format": "%d %b %Y %H:%M:%S"},
+]
+WRITERS = {
+    **{f"{i}.csv": partial(pd.DataFrame.to_csv, index=False, **d) for i, d in enumerate(DIALECTS)},
+    **{f"t.csv{end}": pd.DataFrame.to_csv for end in ("", ".gz", ".bz2", ".xz", ".zip")},
+    "t.parquet": pd.DataFrame.to_parquet,
+    "t.feather": pd.DataFrame.to_feather,
+    "t.xlsx": partial(pd.DataFrame.to_excel, index=False),
+    "t.json": partial(pd.DataFrame.to_json, orient="records", date_format="iso"),
+    "t.jsonl.gz": partial(pd.DataFrame.to_json, orient="records", date_format="iso", lines=True),
+}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_random_table_reads_back_equal_in_every_format(read, tmp_path, seed):
+    rng, rows = np.random.default_rng(seed), 8 * 3**seed
+    words = ["köln", "são paulo", 'say "hi"', "a,b;c", "東京", "@sum"]
+    makers = [
+        lambda: (rng.normal(size=rows) * 10.0 ** rng.integers(-2, 7)).round(4),
+        lambda: rng.integers(-50, 50, rows),
+        lambda: rng.random(rows) < 0.5,
+        lambda: rng.choice(words, rows),
+        lambda: pd.to_datetime(rng.integers(2 * 10**9, size=rows), unit="s"),
+    ]
+    columns = {f"{rng.choice(words)} {i}": pd.Series(makers[i % 5]()) for i in rng.permutation(7)}
+    frame = pd.DataFrame({n: c.mask(rng.random(rows) < 0.1) for n, c in columns.items()})
+    frame["price"] = (rng.normal(size=rows) / 3).round(5)
+
+    for name, write in WRITERS.items():
+        write(frame, tmp_path / name)
+        x, y, *_ = read(None, name=name)
+
+        assert (list(x), y.price.tolist()) == (list(columns), frame.price.tolist()), name
+
+        for title, found in x.items():
+            expected = frame[title].fillna("") if found.dtype == "category" else frame[title]
+            assert found.dropna().tolist() == expected.dropna().tolist(), (name, title)
+            assert found.isna().tolist() == expected.isna().tolist(), (name, title)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"price" + b",1" * 2**21, "columns, and the limit"),
+        (b"a,price\n" + b"1,2\n" * 2**19, "values, and the limit"),
+        (b"a,price\n" + b"1" * 2**24, "unpacks to over"),
+    ],
+    ids=["wide", "long", "large"],
+)
+def test_a_compressed_file_past_a_limit_is_never_in_memory(read, monkeypatch, content, message):
+    monkeypatch.setattr("cgmmd.tables.files.MOST_UNPACKED", 2**23)
+    monkeypatch.setattr("cgmmd.tables.files.MOST_VALUES", 10**6)
+    monkeypatch.setattr("cgmmd.tables.reading.in_utf8", lambda *_: pytest.fail("It was read."))
+
+    with pytest.raises(ValueError, match=message):
+        read(gzip.compress(content, 1), name="t.csv.gz")
 
 
 def test_the_encoding_is_the_one_written_by_hand():
     frame = as_frame(pd.DataFrame({"gene": ["AA", "Aa", "aa", "Aa"], "dose": [1, None, 3, 9]}))
     expected = [[1, 0, 0, 1, 0], [0, 1, 0, 3, 1], [0, 0, 1, 3, 0], [0, 1, 0, 9, 0]]
 
-    assert Columns.fit(frame).encode(frame[["dose", "gene"]]).tolist() == expected
+    assert Columns.fit(*typed(frame)).encode(frame[["dose", "gene"]]).tolist() == expected

@@ -1,6 +1,7 @@
 """`cgmmd fit`, `cgmmd sample` and `run --data`."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import cgmmd
 from benchmarks.cli import main
@@ -65,7 +67,7 @@ class TestSample:
 
     def test_quantiles_are_those_of_the_row_alone(self):
         command("sample model new.csv --quantiles 0.05,0.5,0.95 --out quantiles.csv")
-        found = pd.read_csv("quantiles.csv", float_precision="round_trip")
+        found = pd.read_csv("quantiles.csv")
         alone = cgmmd.load("model").quantiles(["hill", 0.75], [0.05, 0.5, 0.95], seed=0)
 
         assert found.columns[:3].tolist() == ["row", "visits_q0.05", "visits_q0.5"]
@@ -88,7 +90,9 @@ class TestSample:
         ("query", "words", "message"),
         [
             ("size\n1", "", "['shop'] are missing"),
-            ("size,shop\n1,port\n1,dale", "", "'shop', line 3, the value 'dale' is a category"),
+            ("size;shop\n1,250;port", "", "--decimal"),
+            ("size,shop\n1,port", "--keep shp", "Did you mean 'shop'"),
+            ("size,shop\n1,port", "--out a.json.gz", "cannot end in .json"),
             ("size,shop\nbig,port", "", "'size', line 2, the value 'big'"),
             ("size,shop\n1,port", "-n 9999999999", "the limit is"),
             ("size,shop\n1,port", "-n 10 --quantiles 0.01", "too few"),
@@ -105,6 +109,45 @@ class TestSample:
         assert command(f"sample model new.csv --out draws.csv {words}") == 2
         assert message in capsys.readouterr().err
         assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+    @pytest.mark.parametrize("end", ["", ".gz", ".bz2", ".xz", ".zip"])
+    def test_kept_columns_are_copied_as_they_are_spelt(self, end):
+        Path("new.csv").write_text("id,size,shop,cost\n007,0.5,port,-1.50\n=A1,0.5,hill,\n")
+
+        assert command(f"sample model new.csv -n 2 --keep ID,cost --out o.csv{end}") == 0
+
+        draws = pd.read_csv(f"o.csv{end}", dtype=str, keep_default_na=False)
+
+        assert list(draws) == ["row", "id", "cost_given", "draw", "visits", "cost"]
+        assert draws.id.tolist() == ["007", "007", "'=A1", "'=A1"]
+        assert draws.cost_given.tolist() == ["-1.50", "-1.50", "", ""]
+
+    @pytest.mark.parametrize("flags", ["-n 2000", "--quantiles 0.05,0.95"])
+    def test_what_training_never_saw_is_averaged_over(self, shops, capsys, flags):
+        def outputs(*rows):
+            Path("new.csv").write_text("\n".join(["size,shop", *rows, "0.5,hill"]))
+            command(f"sample model new.csv --out o.csv {flags}")
+            return [own for _, own in pd.read_csv("o.csv").groupby("row")]
+
+        shop, size, known = outputs("0.5,dale", ",port")
+
+        assert capsys.readouterr().err.count("1 of 3 rows have what training never saw") == 2
+        assert known.equals(outputs("0.5,port", "0.5,port")[2])
+
+        if "quantiles" in flags:
+            assert shop["visits_q0.05"].item() < 5 < 100 < shop["visits_q0.95"].item()
+        else:
+            assert (shop.visits > 50).mean() == pytest.approx(
+                (shops.shop == "port").mean(), abs=0.04
+            )
+            assert (shop.cost.std() < 5, size.visits.min() > 90) == (True, True)
+            assert size.cost.std() == pytest.approx(shops.cost.std(), rel=0.05)
+
+    def test_a_request_to_end_leaves_no_part_of_a_file(self, tmp_path, monkeypatch):
+        monkeypatch.setattr(drawing, "write_csv", lambda *_: signal.raise_signal(signal.SIGTERM))
+
+        assert command("sample model new.csv --out draws.csv.gz") == 130
+        assert {path.name for path in tmp_path.iterdir()} == {"shops.csv", "new.csv", "model"}
 
     def test_a_full_disk_leaves_no_part_of_a_file(self, tmp_path, monkeypatch):
         def write(table, file, options):
@@ -143,6 +186,12 @@ def test_without_a_header_a_query_may_have_the_targets_or_not(shops):
         ("a,y\n1,0\n3,0\n-999.0,9\n", "--missing -999", 'a\n-999\n""\n1\n', [9, 9, 0]),
         ("a,y\n13/01/2020,0\n15/06/2020,9\n", "", "a\n01/06/2020\n", [9]),
         ("a,y\n06/01/2020,0\n08/06/2020,9\n", "--dates dmy", "a\n01/06/2020\n", [9]),
+        ("a;y\n4,25;0\n4.250;9\n", "", "a\n4.250\n", [9]),
+        ("a;y\n4.000;0\n4.250;9\n", "--decimal ,", "a\n4.250\n", [9]),
+        ("a;y\n4,25;0\n4.250;9\n", "", "a\n4.25\n", [0]),
+        ("a,y\n13/01/55,0\n13/01/99,9\n", "", "a\n13/01/55\n", [0]),
+        ("zip,y\n02134,0\n10001,9\n", "", "zip\n2134\n", [0]),
+        ("a,y\n1,0\n2,0\n-999,9\n3,0\n", "", "a\n-999\nNA\n", [9, 9]),
         ("0,1,0.5\n1,1,9.5\n", "", "0,1\n1,1\n", [0.5, 9.5]),
         ("red,aa,0.5\nblue,bb,9.5\n", "", "blue,bb\n", [9.5]),
         ("red,1,0.5\nblue,1,9.5\n", "", "blue,\nred,1\n", [9.5, 0.5]),
@@ -156,6 +205,34 @@ def test_a_small_query_is_read_as_the_training_file_was(table, words, query, exp
 
     assert command("sample model new.csv --quantiles 0.5 --out out.csv") == 0
     assert pd.read_csv("out.csv").iloc[:, 1].tolist() == pytest.approx(expected)
+
+
+def test_every_format_gives_the_same_draws_and_fit_prints_its_schema(shops, capsys):
+    shops.assign(open=shops.visits % 2 == 0).round(6).to_csv("t.csv", index=False)
+    frame, outputs = pd.read_csv("t.csv"), set()
+    frame.to_csv("t.zip", index=False)
+    frame.to_feather("t.feather")
+    frame.to_json("t.jsonl", orient="records", lines=True)
+
+    for name in ("t.csv", "t.zip", "t.feather", "t.jsonl"):
+        command(f"fit {name} --target cost,open --method regression --preset smoke --out model")
+        command(f"sample model {name} --out o.csv")
+        outputs.add(Path("o.csv").read_text())
+
+    assert len(outputs) == 1
+    assert capsys.readouterr().out.count("  shop: category\n  size: number\n  visits: number") == 4
+
+
+def test_a_sparse_matrix_gives_the_draws_of_a_dense_one():
+    x = sparse.random_array((60, 5), density=0.3, rng=0)
+    y = x.sum(axis=1) + np.sin(np.arange(60))
+    draws = [
+        cgmmd.make("cgmmd", preset="smoke").fit(own, y).sample(own, seed=0)
+        for own in (x, sparse.csr_matrix(x), x.toarray())
+    ]
+
+    assert np.array_equal(draws[0], draws[2])
+    assert np.array_equal(draws[1], draws[2])
 
 
 def test_names_stay_text(shops):

@@ -18,9 +18,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     add("model", type=Path, metavar="MODEL", help="the file that `cgmmd fit` wrote")
     add("file", type=Path, metavar="FILE", help="the conditions, in any order of columns")
-    add("--out", type=Path, required=True, metavar="FILE.csv", help="the file to write")
+    add("--out", type=Path, required=True, metavar="FILE.csv", help="may end in .gz, .zip, ...")
     add("-n", type=count, help="the draws at each row (default: 1, or 1000 for quantiles)")
     add("--quantiles", type=_levels, default=[], metavar="Q[,Q]", help="such as 0.05,0.5,0.95")
+    add("--keep", action="append", default=[], metavar="COL[,COL]", help="columns to copy over")
     add("--seed", type=int, default=0, metavar="S", help="default: 0")
     add("--device", default="cpu", metavar="auto|cpu|cuda", help="default: cpu")
     add("--method", metavar="FILE.py:CLASS", help="the model's class, if it is not registered")
@@ -33,17 +34,19 @@ def execute(arguments: Namespace) -> int:
 
     from cgmmd.registry import load
     from cgmmd.tables.drawing import read_query, write_draws  # imports torch and pandas
+    from cgmmd.tables.files import format_of
     from cgmmd.tables.options import Format
-    from cgmmd.tables.reading import BINARY_SUFFIXES
+    from cgmmd.tables.reading import NOT_CSV
 
-    if a.out.suffix.lower() in (*BINARY_SUFFIXES, ".safetensors", ".py"):
-        raise ValueError(f"Draws are written as CSV, so --out cannot end in {a.out.suffix}.")
+    if (suffix := format_of(a.out)) in (*NOT_CSV, ".safetensors", ".py", ".zst", ".7z", ".tar"):
+        raise ValueError(f"Draws are written as CSV, so --out cannot end in {suffix}.")
 
     sampler = load(a.model, a.device, a.method and method_class(a.method))
-    query = read_query(sampler, a.file, Format(**table_options(a)), bool(a.quantiles))
+    options, keep = Format(**table_options(a)), ",".join(a.keep)
+    query, copied = read_query(sampler, a.file, options, bool(a.quantiles), keep)
     n = a.n or (DRAWS_FOR_QUANTILES if a.quantiles else 1)
 
-    write_draws(sampler, query, a.out, n, a.seed, a.quantiles, sys.stderr.isatty())
+    write_draws(sampler, query, copied, a.out, n, a.seed, a.quantiles, sys.stderr.isatty())
     print(f"Wrote {a.out}, from {n:,} draw{'s' * (n > 1)} at each of {len(query):,} rows.")
 
     return 0

@@ -27,8 +27,8 @@ FORMAT = {
     "delimiter": ("CHAR|tab|space", "what separates the fields"),
     "decimal": (".|,", "the decimal mark"),
     "dates": ("dmy|mdy", "the order in dates such as 01/02/2024"),
-    "missing": ("WORD[,WORD]", "further words for a gap, such as -999"),
-    "encoding": ("NAME", "the encoding, unless it is UTF-8, UTF-16 or Windows-1252"),
+    "missing": ("WORD[,WORD]", "further words for a missing value, such as -999"),
+    "encoding": ("NAME", "the encoding, unless it is UTF-8: such as cp1252 or utf-16"),
     "sheet": ("NAME", "the sheet of a workbook"),
 }
 

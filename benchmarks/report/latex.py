@@ -102,6 +102,8 @@ def _prose(text: str) -> str:
 
 def _plain(text: str) -> str:
     text = re.sub(r"^-(?=\d)", "−", " ".join(text.split()))
-    text = "-{}".join(part.translate(str.maketrans(SYMBOLS)) for part in re.split("-(?=[-–])", text))
+    text = "-{}".join(
+        part.translate(str.maketrans(SYMBOLS)) for part in re.split("-(?=[-–])", text)
+    )
 
     return BEYOND_LATEX.sub(lambda found: f"(U+{ord(found[0]):04X})", text)

@@ -1,6 +1,7 @@
 r"""Pairs that are given, as arrays or data frames, and not simulated."""
 
 import hashlib
+from collections.abc import Collection
 from functools import cached_property, reduce
 from typing import Any
 
@@ -10,9 +11,10 @@ from torch import Tensor
 
 from benchmarks.tasks.splits import LEAST_ROWS, TUNING_SEED, Split, copy_groups, row_hashes, split
 from benchmarks.tasks.units import Units
-from cgmmd.data.arrays import as_rows, check_lengths, has_text, is_frame
+from cgmmd.data.arrays import as_rows, check_lengths, dense, has_text, is_frame
 from cgmmd.data.layout import Kinds, Layout
-from cgmmd.tables.columns import Columns, as_frame, typed
+from cgmmd.tables.columns import Columns, as_frame
+from cgmmd.tables.schema import typed
 from cgmmd.tables.targets import numeric_targets
 
 __all__ = ["FinitePairs", "numeric_pairs"]
@@ -72,9 +74,9 @@ class FinitePairs:
         if isinstance(x, Tensor):
             return x[rows], y[rows]
 
-        columns = Columns.fit(x.iloc[training_rows])
+        columns = Columns.fit(*typed(x.iloc[training_rows], chosen=[*x]))
 
-        return torch.from_numpy(columns.encode(x.iloc[rows], strict=False)), y[rows]
+        return torch.from_numpy(columns.encode(x.iloc[rows])), y[rows]
 
     def units_of(self, seed: int) -> Units:
         return Units.of(*self.pairs(self.available(), seed), self.bounds, self.kinds)
@@ -95,16 +97,22 @@ class FinitePairs:
         return split(self._groups, seed)
 
 
-def numeric_pairs(x: Any, y: Any, kinds: Kinds) -> tuple[tuple[Any, Tensor], Kinds]:
+def numeric_pairs(
+    x: Any, y: Any, kinds: Kinds, chosen: Collection[str] = ()
+) -> tuple[tuple[Any, Tensor], Kinds]:
     r"""Returns the data of a task, with labels as their positions, and the kinds that say so."""
 
-    x, layout = as_frame(x) if is_frame(x) else x, None
+    x, layout = as_frame(x) if is_frame(x) else dense(x), None
 
     if is_frame(y) or has_text(y):
         x, y, layout = numeric_targets(x, y, kinds)
 
     y = _with_columns(y, "y")
-    x = typed(x) if is_frame(x) else _with_columns(np.zeros(len(y)) if x is None else x, "x")
+    x = (
+        typed(x, chosen=chosen)[0]
+        if is_frame(x)
+        else _with_columns(np.zeros(len(y)) if x is None else x, "x")
+    )
     stated = (layout or Layout(tuple(y.shape[1:]))).kinds(kinds)
     check_lengths(x=x, y=y)
 

@@ -10,7 +10,7 @@ from benchmarks.plugins import located
 from benchmarks.tasks.base import Task
 from benchmarks.tasks.finite import FinitePairs, numeric_pairs
 from cgmmd.tables.options import Selection
-from cgmmd.tables.pairs import read_pairs, with_channels
+from cgmmd.tables.pairs import read_pairs
 
 __all__ = ["TableTask"]
 
@@ -27,9 +27,8 @@ class TableTask(FinitePairs, Task):
         if self.options.path is None:
             raise FileNotFoundError("The task 'table' needs a file: use --data FILE --target COL.")
 
-        x, y, self.bounds, kinds = read_pairs(
-            replace(self.options, path=str(located(self.options.path)))
-        )
-        data, self.kinds = numeric_pairs(with_channels(x), y, kinds)
+        table = read_pairs(replace(self.options, path=str(located(self.options.path))))
+        data, self.kinds = numeric_pairs(table.with_channels, table.y, table.kinds, [*table.x])
+        self.bounds = table.bounds
 
         return data

@@ -13,6 +13,7 @@ __all__ = [
     "as_tensor",
     "check_finite",
     "check_lengths",
+    "dense",
     "describe_rows",
     "has_integers",
     "has_text",
@@ -21,6 +22,7 @@ __all__ = [
 ]
 
 RAGGED = " For unequal lengths, give the sampler a `summary`, and score its draws with x=None."
+MOST_DENSE = 5 * 10**8
 COMPACT = ("uint8", "float16", "torch.uint8", "torch.float16")
 
 
@@ -40,7 +42,7 @@ def as_tensor(values: Any, name: str, compact: bool = False) -> Tensor:
         return values.to(torch.float32 if exact else torch.float64)
 
     try:
-        array = np.asanyarray(values)
+        array = np.asanyarray(dense(values))
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its type is {array.dtype}")
         dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
@@ -52,6 +54,17 @@ def as_tensor(values: Any, name: str, compact: bool = False) -> Tensor:
         raise ValueError(message) from None
 
     return torch.from_numpy(array)
+
+
+def dense(values: Any) -> Any:
+    r"""Returns a sparse matrix of SciPy as an array, and anything else as it is."""
+
+    if not hasattr(values, "toarray"):
+        return values
+    if math.prod(values.shape) > MOST_DENSE:
+        raise ValueError(f"A sparse matrix may have {MOST_DENSE:,} cells, not {values.shape}.")
+
+    return values.toarray()
 
 
 def is_frame(values: Any) -> bool:

@@ -5,14 +5,16 @@ from functools import cached_property
 from math import inf, prod
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from cgmmd.data.arrays import as_tensor, check_finite
+from cgmmd.data.arrays import as_tensor, check_finite, dense, is_finite
 from cgmmd.data.images import Shape, is_image
 from cgmmd.data.scaling import Scaler
 from cgmmd.devices import in_float32
 from cgmmd.notices import listed, notify
+from cgmmd.randomness import integers
 
 if TYPE_CHECKING:
     from cgmmd.networks.summaries import Summary
@@ -87,7 +89,9 @@ class Conditions:
         if self.columns is None:
             return [f"x{j}" for j in range(self.features)]
 
-        return [column.name for column in self.columns.used for _ in range(column.width)]
+        pairs = zip(self.columns.names, self.columns.used, strict=True)
+
+        return [name for name, column in pairs for _ in range(column.width)]
 
     def query(self, x: Any, row_by_row: bool = False) -> Tensor:
         r"""Returns the conditions of a call as a checked matrix, still in the user's units.
@@ -102,7 +106,13 @@ class Conditions:
         if x is None:
             raise ValueError("This sampler was fitted with conditions, so sample needs x.")
 
-        x = self.columns.encode_query(x) if self.columns else x
+        x = dense(x)
+        numbers = self.columns.encode_query(x) if self.columns else x
+
+        return self.checked(numbers, row_by_row, may_be_unknown=numbers is not x)
+
+    def checked(self, x: Any, row_by_row: bool, may_be_unknown: bool) -> Tensor:
+        r"""Finishes :meth:`query`. From a table, NaN marks a value that training never saw."""
 
         if self.summary is not None:
             with in_float32(self.seen.device):
@@ -124,7 +134,8 @@ class Conditions:
                 f"of shape {self.shape or (1,)}."
             )
 
-        check_finite(query, "x")
+        if not (may_be_unknown and len(query)):
+            check_finite(query, "x")
 
         if not is_image(self.shape):
             self._notice_far(query)
@@ -137,7 +148,32 @@ class Conditions:
         return self.scaler.encode(_warped(x, self.warps) if self.is_warped else x)
 
     def encode_query(self, query: Tensor) -> Tensor:
-        return self.encode(query.to(self.seen.device)).clamp_(-MAX_CONDITION, MAX_CONDITION)
+        x = self.encode(query.to(self.seen.device)).clamp_(-MAX_CONDITION, MAX_CONDITION)
+
+        return x if self.columns is None else x.nan_to_num_()
+
+    def unknown_rows(self, query: Tensor) -> list[int]:
+        r"""Returns the rows that have a value that training never saw."""
+
+        if self.columns is None or is_finite(query):
+            return []
+
+        return query.isnan().any(dim=1).nonzero()[:, 0].tolist()
+
+    def completed(self, query: Tensor) -> Tensor:
+        r"""Replaces each unknown value by one from training, at random."""
+
+        columns = self.columns.used if self.columns else ()
+        parts = (query := query.clone()).split([column.width for column in columns], dim=1)
+
+        for column, part in zip(columns, parts, strict=True):
+            if (rows := part[:, 0].isnan()).any():
+                usual = part.new_tensor(column.features(np.array(column.usual)))
+                part[rows] = usual[
+                    integers(len(usual), int(rows.sum()), device=self.seen.device).to(part.device)
+                ]
+
+        return query
 
     def decode(self, u: Tensor) -> Tensor:
         r"""Returns conditions as a user's function expects them: units, shape, type, the CPU."""
@@ -162,9 +198,9 @@ class Conditions:
     def _notice_far(self, query: Tensor) -> None:
         low, high = (side.to(query.device) for side in self._limits)
 
-        if (is_far := query.clamp(low, high) != query).any():
+        if (is_far := (query < low) | (query > high)).any():
             far = {self.names[j]: j for j in reversed(is_far.any(dim=0).nonzero()[:, 0].tolist())}
-            kinds = {c.name: c.kind for c in self.columns.used} if self.columns else {}
+            kinds = {f.name: f.kind for f in self.columns.schema.used} if self.columns else {}
             ranges = [
                 repr(name)
                 + " ({:g} to {:g})".format(*self.seen[:, j]) * (kinds.get(name) != "date")

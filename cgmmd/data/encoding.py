@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from cgmmd.data.arrays import as_rows, check_lengths, has_integers, has_text, is_frame
+from cgmmd.data.arrays import as_rows, check_lengths, dense, has_integers, has_text, is_frame
 from cgmmd.data.conditions import Conditions
 from cgmmd.data.constraints import Constraints
 from cgmmd.data.images import Shape, check_layout, is_image
@@ -16,6 +16,7 @@ from cgmmd.data.targets import Targets, TargetUnits
 
 if TYPE_CHECKING:
     from cgmmd.tables.columns import Columns
+    from cgmmd.tables.schema import Schema
 
 __all__ = ["Encoding", "Pairs"]
 
@@ -40,14 +41,17 @@ class Pairs(NamedTuple):
     layout: Layout
 
     @classmethod
-    def of(cls, x: Any, y: Any, kinds: Kinds, device: torch.device) -> Self:
+    def of(
+        cls, x: Any, y: Any, kinds: Kinds, device: torch.device, schema: "Schema | None" = None
+    ) -> Self:
         r"""Takes the arguments of :meth:`cgmmd.Sampler.fit`."""
 
-        is_tensor, is_integer = isinstance(y, Tensor), has_integers(y)
+        x, is_tensor, is_integer = dense(x), isinstance(y, Tensor), has_integers(y)
         columns, layout, is_table = None, Layout(()), is_frame(y) or has_text(y)
 
         if is_table or is_frame(x):
             from cgmmd.tables.columns import Columns, as_frame  # these import pandas
+            from cgmmd.tables.schema import typed
             from cgmmd.tables.targets import numeric_targets
 
             x = as_frame(x) if is_frame(x) else x
@@ -55,7 +59,8 @@ class Pairs(NamedTuple):
             if is_table:
                 x, y, layout = numeric_targets(x, y, kinds)
             if is_frame(x):
-                x = (columns := Columns.fit(x)).encode(x)
+                frame, schema = (x, schema) if schema else typed(x)
+                x = (columns := Columns.fit(frame, schema, [*x])).encode(frame)
 
         y = as_rows(y, "y", compact=True).detach()
 

@@ -167,7 +167,12 @@ class Ensemble(Sampler):
                 u = network(noise.mT, F.pad(x, (0, 0, 0, size - len(x))))[: len(x)]
                 blocks.append(targets.within_bounds(targets.decode(u)).to(targets.dtype))
 
-        return torch.cat(blocks)
+        draws = torch.cat(blocks)
+
+        if unknown := self.encoding.x.unknown_rows(query):
+            draws[unknown] = super()._sample_each(query[unknown], n, [seeds[i] for i in unknown])
+
+        return draws
 
     def _structure(self) -> dict[str, Any]:
         if not (first := self.members[0]).can_save():

@@ -52,7 +52,7 @@ def unpack(
     if columns:
         from cgmmd.tables.columns import Columns  # imports pandas
 
-        columns = Columns.from_dict(columns)
+        columns = TypeAdapter(Columns).validate_python(columns)
 
     if summary is not None:
         with seeded_locally(0), Initialisation():

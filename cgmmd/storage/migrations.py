@@ -1,5 +1,6 @@
 r"""From each format of model files to the next. A migrated model draws what it drew before."""
 
+import re
 from collections.abc import Callable
 from math import inf
 from typing import Any
@@ -20,6 +21,9 @@ def _from_format_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> Conten
     whole, shape = tensors.pop("support.whole").tolist(), header.pop("y_shape")
     columns = zip(whole, tensors["support.bounds"].T.tolist(), strict=True)
     kinds = [{"step": int(step), "low": low, "high": high} for step, (low, high) in columns]
+
+    if header["x_columns"]:
+        header["x_columns"] = _with_schema(header["x_columns"], tensors)
 
     header["encoding"] = {
         "rows": header.pop("n_train"),
@@ -43,6 +47,39 @@ def _from_format_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> Conten
         _as_ensemble(header, tensors)
 
     return header, tensors
+
+
+def _with_schema(columns: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
+    r"""Format 1 kept no decimal mark, and of a column's values only their centre and scale."""
+
+    fields, used, place = [], [], 0
+    normal = torch.special.ndtri((torch.arange(64) + 0.5) / 64).double()
+
+    for old in columns["used"]:
+        habits, levels = old.get("habits", {}), old["levels"]
+        spelling = None, habits.get("dates"), 1969 if old["kind"] == "date" else None
+        fields.append(
+            {
+                "name": old["name"],
+                "kind": old["kind"],
+                "spelling": (*spelling, habits.get("missing", [])),
+            }
+        )
+
+        center, scale = (tensors[f"x_scaler.{name}"][place] for name in ("center", "scale"))
+        usual = [*range(len(levels))] or (center + scale * normal).tolist()
+        levels = [re.sub(r"^(?=\d{5})0+(?=[1-9]\d*$)", "", level) for level in levels]
+        used.append(
+            {n: old[n] for n in ("fill", "has_gaps", "periods")}
+            | {"levels": levels, "usual": usual}
+        )
+
+        of_numbers = 1 + 2 * len(old["periods"]) + old["has_gaps"]
+        place += (len(levels) if len(levels) > 2 else 1) if levels else of_numbers
+
+    schema = {"fields": fields, "positions": columns.get("positions")}
+
+    return {"schema": schema, "used": used, "given": columns["given"]}
 
 
 def _as_ensemble(header: dict[str, Any], tensors: dict[str, Tensor]) -> None:

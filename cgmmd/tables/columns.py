@@ -1,135 +1,114 @@
 r"""How the columns of a data frame become the numbers that samplers see."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from cgmmd.data.arrays import is_frame
-from cgmmd.notices import notify
-from cgmmd.tables.options import MOST_CATEGORIES, MOST_COLUMNS, MOST_VALUES
-from cgmmd.tables.values import (
-    Kind,
-    are_measures,
-    as_categories,
-    as_days,
-    as_numbers,
-    days_and_order,
-    decimal_mark,
-    folded,
-    is_nested,
-    kind_of,
-    refuse,
-)
+from cgmmd.notices import listed, notify
+from cgmmd.tables.files import check_size
+from cgmmd.tables.options import MOST_CATEGORIES
+from cgmmd.tables.schema import Field, Schema, find_column
 
-__all__ = ["Column", "Columns", "as_frame", "find_column", "typed"]
+__all__ = ["Column", "Columns", "as_frame"]
 
-DAY = 86_400_000  # milliseconds
 YEAR, WEEK = 365.2425, 7.0
-FEW_VALUES, SENTENCE = 10, 4
-ID_NAME = r"(?i:(?:^|[\W_])(?:id|uuid|guid|key))$|[a-z]I[dD]$"
-SERIAL_NAME = r"(?i)^unnamed: \d+$|(?:^|[\W_])(?:index|idx|rows?|rownames|number|no|nr)\.?$|^#$"
+QUANTILES = (np.arange(64) + 0.5) / 64
 
 
 @dataclass(frozen=True)
 class Column:
-    r"""One condition.
+    r"""One condition. A date counts as days since 1970, and a category as its place in `levels`.
 
     Arguments:
-        name: Its name.
-        kind: What it holds. Booleans are numbers.
-        fill: What stands in for a gap: the median, or the place of the commonest category.
-        has_gaps: Whether it had gaps in training, so that they have a marker of their own.
+        fill: What stands in for a missing value: the median, or the commonest category.
+        has_gaps: Whether values were missing in training, so that they have a marker of their own.
+        usual: Equally likely training values, over which the draws at an unknown one average.
         levels: Its categories.
         periods: The cycles in days whose phases a date also gives.
-        habits: The order of its `dates` and its words for `missing`, which hold for queries too.
     """
 
-    name: str
-    kind: Kind
     fill: float
     has_gaps: bool
-    levels: Sequence[str] = ()
-    periods: Sequence[float] = ()
-    habits: Mapping[str, Any] = field(default_factory=dict)
+    usual: tuple[float, ...]
+    levels: tuple[str, ...] = ()
+    periods: tuple[float, ...] = ()
 
     @classmethod
     def fit(cls, column: pd.Series) -> Self:
-        name, kind = str(column.name), kind_of(column)
-        orders, missing = column.attrs.get("orders", {}), column.attrs.get("missing", [])
-        habits = {"dates": orders.get(name), "missing": missing}
+        levels, periods = tuple[str, ...](), tuple[float, ...]()
 
-        if kind == "category":
-            counts = pd.Series(as_categories(column)).value_counts(sort=False)
-            levels = list(counts.index)
-            alike = counts.index.str.lower().str.rstrip(".").duplicated(keep=False)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            column = column.cat.remove_unused_categories()
+            levels, seen = tuple(column.cat.categories), column.cat.codes.to_numpy()
+            fill, has_gaps = np.bincount(seen).argmax(), "" in levels
 
-            if alike.any():
-                notify(f"In column {name!r}, {[*counts.index[alike]]} count as different.")
+            if len(levels) > MOST_CATEGORIES:
+                raise ValueError(
+                    f"Column {column.name!r} has {len(levels):,} categories, and the limit is "
+                    f"{MOST_CATEGORIES:,}. Group them, or --ignore the column."
+                )
+            if (alike := pd.Index(levels).str.lower().str.rstrip(".").duplicated(False)).any():
+                notify(
+                    f"In column {column.name!r}, {[*pd.Index(levels)[alike]]} count as different."
+                )
+        else:
+            seen = _numbers(column.dropna().to_numpy()) if column.count() else np.zeros(1)
+            fill, has_gaps = np.median(seen), column.hasnans
 
-            return cls(name, kind, int(counts.argmax()), "" in levels, levels, (), habits)
+            if column.dtype.kind == "M":  # a cycle counts where the data run through it twice
+                periods = tuple(
+                    p for p in (YEAR, WEEK, 1) if np.ptp(seen) >= 2 * p and np.ptp(seen % p)
+                )
 
-        values = as_days(column) if kind == "date" else as_numbers(column)
-        seen, periods = values[~np.isnan(values)], []
+        usual = np.sort(seen)[(QUANTILES * len(seen)).astype(int)]
 
-        if kind == "date" and len(seen):  # a cycle counts where the data run through it twice
-            periods = [p for p in (YEAR, WEEK, 1) if np.ptp(seen) >= 2 * p and np.ptp(seen % p)]
-
-        fill = float(np.median(seen)) if len(seen) else 0.0
-
-        return cls(name, kind, fill, len(seen) < len(values), (), periods, habits)
+        return cls(float(fill), has_gaps, tuple(usual.tolist()), levels, periods)
 
     @property
     def width(self) -> int:
-        if self.kind == "category":
+        if self.levels:
             return len(self.levels) if len(self.levels) > 2 else 1
 
         return 1 + 2 * len(self.periods) + self.has_gaps
 
-    def encode(self, column: pd.Series, out: np.ndarray, strict: bool) -> None:
-        r"""Writes into zeros with shape `(rows, width)`. Unless `strict`, new values are gaps."""
+    def features(self, numbers: np.ndarray) -> np.ndarray:
+        r"""Maps the shape :math:`(N,)`, with NaN for missing values, to `(N, width)`."""
 
-        column, told = column.copy(deep=False), column.attrs
-        column.attrs = {
-            "decimal": told.get("decimal"),
-            "dates": told.get("dates") or self.habits.get("dates"),
-            "missing": [*told.get("missing", ()), *self.habits.get("missing", ())],
-        }
+        gaps = np.isnan(numbers)
+        filled = np.where(gaps, 0 if self.levels and self.has_gaps else self.fill, numbers)[:, None]
 
-        if self.kind == "category":
-            values = as_categories(column)
-            places = pd.Index(self.levels).get_indexer(values.categories)[values.codes]
-            gaps = places < 0
+        if self.levels:
+            return filled if self.width == 1 else filled == np.arange(self.width)
 
-            if strict and (unseen := gaps & np.asarray(values != "")).any():
-                known = ", ".join(filter(None, self.levels[:20])) + ", …" * (len(self.levels) > 20)
-                refuse(column, unseen, f"is a category that the training rows lack: {known}.")
+        phases = [2 * np.pi * (filled % period) / period for period in self.periods]
+        waves = [wave(phase) * ~gaps[:, None] for phase in phases for wave in (np.cos, np.sin)]
 
-            places[gaps] = 0 if self.has_gaps else self.fill
+        return np.hstack([filled, *waves, *[gaps[:, None]] * self.has_gaps])
 
-            if self.width == 1:
-                out[:, 0] = places
-            else:
-                out[np.arange(len(out)), places] = 1
+    def encode(self, field: Field, column: pd.Series, out: np.ndarray, is_query: bool) -> None:
+        r"""Writes the features. In a query, they are NaN where training saw nothing like it."""
+
+        found, _ = field.read(column)
+
+        if self.levels:
+            places = pd.Index(self.levels).get_indexer(found.categories)
+            numbers = np.where(places < 0, np.nan, places)[found.codes]
         else:
-            numbers = as_days(column) if self.kind == "date" else as_numbers(column)
-            gaps = np.isnan(numbers)
-            out[:, 0] = np.where(gaps, self.fill, numbers)
+            numbers = _numbers(found)
 
-            for i, period in enumerate(self.periods):
-                phase = 2 * np.pi * (numbers[~gaps] % period) / period
-                out[~gaps, 1 + 2 * i : 3 + 2 * i] = np.stack((np.cos(phase), np.sin(phase)), 1)
+        out[:] = self.features(numbers)
 
-            if self.has_gaps:
-                out[:, -1] = gaps
-
-        if strict and gaps.any() and not self.has_gaps:
+        if is_query and (self.levels or not self.has_gaps) and (unknown := np.isnan(numbers)).any():
+            out[unknown] = np.nan
+            values = pd.unique(np.asarray(found[unknown])) if self.levels else [""]
+            new = listed([repr(value) if value else "a missing value" for value in values])
             notify(
-                f"Column {self.name!r} has gaps in {gaps.sum():,} rows, and had none in training. "
-                "Its typical value stands in, so the draws there vary too little."
+                f"In column {field.name!r}, {unknown.sum():,} of {len(out):,} rows have what "
+                f"training never saw: {new}. Their draws average over the values that it did see."
             )
 
 
@@ -138,45 +117,36 @@ class Columns:
     r"""The conditions of a model.
 
     Arguments:
-        used: The columns that it reads.
+        schema: How their values are read.
+        used: The encoding of each that it uses.
         given: The names of all that it was given, which say what the columns of an array are.
-        positions: How many columns its file had, if that had no header.
     """
 
-    used: Sequence[Column]
-    given: Sequence[str] = field(default_factory=list)
-    positions: int | None = None
+    schema: Schema
+    used: tuple[Column, ...]
+    given: tuple[str, ...]
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame) -> Self:
-        r"""Learns the encoding, and leaves out identifiers and free text."""
+    def fit(cls, frame: pd.DataFrame, schema: Schema, given: Sequence[str] = ()) -> Self:
+        r"""Takes what :func:`cgmmd.tables.schema.typed` returns."""
 
-        used = [Column.fit(column) for _, column in typed(frame).items()]
-        widest = max(used, key=lambda column: column.width)
+        used = tuple(Column.fit(column) for _, column in frame.items())
 
-        if len(widest.levels) > MOST_CATEGORIES:
-            raise ValueError(
-                f"Column {widest.name!r} has {len(widest.levels):,} categories, and the limit is "
-                f"{MOST_CATEGORIES:,}. Group them, or --ignore the column."
-            )
-
-        return cls(used, list(frame.columns), frame.attrs.get("positions"))
-
-    @classmethod
-    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
-        return cls(**{**fields, "used": [Column(**column) for column in fields["used"]]})
+        return cls(schema, used, tuple(given or frame.columns))
 
     @property
     def names(self) -> list[str]:
-        return [column.name for column in self.used]
+        return [field.name for field in self.schema.used]
 
     @property
     def is_plain(self) -> bool:
         r"""Whether the encoding leaves an array as it is."""
 
-        are_numbers = all(c.kind == "number" and not c.has_gaps for c in self.used)
+        are_numbers = all(field.kind == "number" for field in self.schema.used)
 
-        return are_numbers and len(self.used) == len(self.given)
+        return are_numbers and sum(column.width for column in self.used) == len(self.given) == len(
+            self.used
+        )
 
     def encode_query(self, x: Any) -> Any:
         r"""Takes a frame, one of its rows or columns, or an array with the given columns."""
@@ -190,21 +160,19 @@ class Columns:
                 return x
 
             rows = np.asarray(x.detach().cpu() if hasattr(x, "detach") else x, dtype=object)
-            rows = (
-                rows.reshape(-1, 1)
-                if len(self.given) == 1 and rows.ndim < 2
-                else np.atleast_2d(rows)
+            rows = np.atleast_2d(
+                rows.reshape(-1, 1) if rows.ndim < 2 and not self.given[1:] else rows
             )
 
             if rows.shape[1:] != (len(self.given),):
-                raise ValueError(f"x has the wrong width: it needs the columns {self.given}.")
+                raise ValueError(f"x has the wrong width: it needs the columns {[*self.given]}.")
 
             x = pd.DataFrame(rows, columns=list(self.given)).infer_objects()
 
-        return self.encode(as_frame(x))
+        return self.encode(x := as_frame(x), self.schema.for_query(x))
 
-    def encode(self, frame: pd.DataFrame, strict: bool = True) -> np.ndarray:
-        r"""Finds the columns by name, and returns a float64 matrix."""
+    def encode(self, frame: pd.DataFrame, query: Schema | None = None) -> np.ndarray:
+        r"""Finds the columns by name, and returns a float64 matrix. A query has its own schema."""
 
         single = set(frame.columns[~frame.columns.duplicated(keep=False)])
         found = {n: n if n in single else find_column(n, frame.columns) for n in self.names}
@@ -212,18 +180,14 @@ class Columns:
 
         if missing := [name for name, match in found.items() if match is None]:
             raise ValueError(f"The columns {missing} are missing. There are {[*frame][:50]}.")
-        if ends[-1] > MOST_COLUMNS or ends[-1] * len(frame) > MOST_VALUES:
-            raise ValueError(
-                f"With a column for each category, there are {len(frame):,} rows of {ends[-1]:,} "
-                f"columns. The limits are {MOST_COLUMNS:,} columns and {MOST_VALUES:,} values."
-            )
 
-        matrix = np.zeros((len(frame), ends[-1]))
+        check_size(len(frame), ends[-1], "With a column for each category, there are")
+        parts = np.split(matrix := np.empty((ends[-1], len(frame))).T, ends[:-1], axis=1)
 
-        for column, part in zip(self.used, np.split(matrix, ends[:-1], axis=1), strict=True):
-            column.encode(frame[found[column.name]], part, strict)
+        for field, column, part in zip((query or self.schema).used, self.used, parts, strict=True):
+            column.encode(field, frame[found[field.name]], part, query is not None)
 
-        return matrix
+        return np.ascontiguousarray(matrix)
 
 
 def as_frame(values: Any) -> pd.DataFrame:
@@ -234,100 +198,11 @@ def as_frame(values: Any) -> pd.DataFrame:
         names = getattr(other, "column_names", other.columns)
         values = {name: np.asarray(other[name]) for name in names}
 
-    frame = pd.DataFrame(values).rename(columns=str)
-    frame.attrs = dict(getattr(values, "attrs", {}))
-
-    if "decimal" not in frame.attrs:
-        frame.attrs["decimal"] = decimal_mark(frame, ".")
-
-    return frame
+    return pd.DataFrame(values).rename(columns=str)
 
 
-def find_column(name: str, names: Collection[str]) -> str | None:
-    r"""Returns the column with a name, in any case if need be, unless two have it."""
+def _numbers(found: np.ndarray) -> np.ndarray:
+    if found.dtype.kind != "M":
+        return found
 
-    found = [n for n in names if n == name] or [n for n in names if folded(n) == folded(name)]
-
-    if found[1:]:
-        raise ValueError(f"{len(found)} columns are named {name!r}. Rename all but one.")
-
-    return found[0] if found else None
-
-
-def typed(frame: pd.DataFrame) -> pd.DataFrame:
-    r"""Returns the conditions as numbers, dates and categories, less those that say nothing.
-
-    All stay if `attrs["chosen"]` is set, and so does any column of a categorical type.
-    """
-
-    columns: dict[Any, Any] = {}
-    orders = dict(frame.attrs.get("orders", {}))
-
-    for doubled in frame.columns[frame.columns.duplicated()]:
-        find_column(doubled, frame.columns)
-
-    for name, column in frame.items():
-        is_chosen = isinstance(column.dtype, pd.CategoricalDtype) or frame.attrs.get("chosen")
-
-        if is_nested(column):
-            notify(f"Column {name!r} is left out: it holds lists, records or bytes.")
-            continue
-        if not is_chosen and _is_a_key(column):
-            notify(f"Column {name!r} is left out: it looks like an identifier.")
-            continue
-
-        if (kind := kind_of(column)) == "date":
-            days, order = days_and_order(column)
-            values = pd.Series(pd.to_datetime((days * DAY).round(), unit="ms"))
-            orders.setdefault(name, order)
-        else:
-            values = pd.Series(as_numbers(column) if kind == "number" else as_categories(column))
-
-        if not is_chosen and (reason := _reason_to_leave_out(str(name), values)):
-            notify(f"Column {name!r} is left out: it {reason}.")
-            continue
-        if kind == "category" and not is_chosen and are_measures(pd.Series(values.cat.categories)):
-            notify(
-                f"Column {name!r} is taken as categories, as its few numbers have text attached."
-            )
-
-        columns[name] = values
-
-    if not columns:
-        raise ValueError("No column is left to be a condition. --features names some.")
-
-    result = pd.DataFrame(columns).set_axis(frame.index)
-    result.attrs = frame.attrs | {"chosen": True, "orders": orders}
-
-    return result
-
-
-def _is_a_key(column: pd.Series) -> bool:
-    if not re.search(ID_NAME, str(column.name)) or column.nunique() <= len(column) / 2:
-        return False
-
-    return not (pd.to_numeric(column.iloc[:1000], errors="coerce") % 1 > 0).any()
-
-
-def _reason_to_leave_out(name: str, values: pd.Series) -> str | None:
-    if not isinstance(values.dtype, pd.CategoricalDtype):
-        if values.isna().all():
-            return "is empty"
-
-        is_serial = (
-            re.search(SERIAL_NAME, name)
-            and values.dtype == float
-            and values.is_unique
-            and (values % 1 == 0).all()
-        )
-        is_dense = is_serial and values.max() - values.min() < 2 * len(values)
-
-        return "looks like a row number" if is_dense else None
-
-    counts = values[values != ""].value_counts().loc[lambda counts: counts > 0]
-    are_sentences = np.mean([len(text.split()) for text in counts.index[:1000]] or 0) >= SENTENCE
-
-    if are_sentences and (counts == 1).mean() >= 1 / 3:
-        return "looks like free text"
-
-    return "looks like an identifier" if len(counts) > max(FEW_VALUES, counts.sum() / 2) else None
+    return (found - np.datetime64(0, "s")) / np.timedelta64(1, "D")

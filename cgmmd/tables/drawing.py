@@ -5,9 +5,11 @@ import io
 import os
 from collections.abc import Iterator, Sequence
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyarrow.csv import WriteOptions, write_csv
 from torch import Tensor
@@ -17,10 +19,12 @@ from cgmmd.notices import listed, notify
 from cgmmd.randomness import derive_seed
 from cgmmd.sampler import Sampler
 from cgmmd.storage.atomic import replacing
+from cgmmd.tables.files import opened
 from cgmmd.tables.options import MOST_DRAWS, Format
-from cgmmd.tables.reading import read_table
-from cgmmd.tables.spreadsheets import inert
-from cgmmd.tables.targets import with_numbers
+from cgmmd.tables.pairs import picked
+from cgmmd.tables.reading import read_cells
+from cgmmd.tables.spreadsheets import FORMULA, inert
+from cgmmd.tables.values import TEXT, as_numbers, looks_numeric, matches, spelling_of
 
 __all__ = ["read_query", "write_draws"]
 
@@ -28,40 +32,38 @@ BLOCK_VALUES = 2**20
 
 
 def read_query(
-    sampler: Sampler, path: str | os.PathLike, options: Format, row_by_row: bool
-) -> Tensor:
-    r"""Returns the checked conditions in a file, as a matrix."""
+    sampler: Sampler, path: str | os.PathLike, options: Format, row_by_row: bool, keep: str = ""
+) -> tuple[Tensor, pd.DataFrame]:
+    r"""Returns the checked conditions in a file as a matrix, and the columns to `keep`."""
 
-    columns, layout = sampler.encoding.x.columns, sampler.encoding.y.layout
-    has_header = None if columns is None else not columns.positions
-    frame = read_table(path, options, columns.names if columns else (), has_header)
-    arrays = frame.attrs.pop("targets", None)
+    conditions, targets = sampler.encoding.x, sampler.encoding.y.layout.names or ()
+    columns = conditions.columns
+    has_header = None if columns is None else not columns.schema.positions
+    cells = read_cells(path, options, columns.names if columns else (), has_header)
+    frame, kept = cells.frame.drop(columns=cells.targets or []), cells.frame[picked(keep, cells)]
 
     if sampler.x_shape is None:
-        return sampler._query(None).expand(len(frame), 1)
+        return sampler._query(None).expand(len(frame), 1), kept
 
     if columns is None:  # a model of arrays takes the columns in their order
-        if arrays is None:
+        if cells.targets is None:
             notify("The model was fitted on arrays, so the file's columns are taken in order.")
 
-        matrix = with_numbers(frame.drop(columns=arrays or [])).to_numpy()
+        spelling = spelling_of(frame, cells.delimiter, options)
+        matrix = np.stack([as_numbers(column, spelling)[0] for _, column in frame.items()], axis=1)
         shape = sampler.x_shape if matrix.shape[1] == sampler.x_features else (-1,)
 
-        if summary := sampler.encoding.x.summary:
-            shape = frame.attrs.get("x_shape") or (-1, *summary.step)
+        if conditions.summary:
+            shape = cells.x_shape or (-1, *conditions.summary.step)
 
-        return sampler._query(matrix.reshape(len(frame), *shape), row_by_row)
+        return sampler._query(matrix.reshape(len(frame), *shape), row_by_row), kept
 
-    if arrays is not None and frame.shape[1] - len(arrays) > len(columns.given) == len(
-        columns.used
-    ):
-        raise ValueError(
-            f"x in {path} is wider than the {len(columns.given)} columns of the model."
-        )
+    if cells.targets is not None and frame.shape[1] > len(columns.given) == len(columns.used):
+        raise ValueError(f"x in {path} is wider than the model's {len(columns.given)} columns.")
 
-    if columns.positions and "positions" in frame.attrs:
-        names = [str(i) for i in range(columns.positions)]
-        others = [name for name in names if name not in (layout.names or ())]
+    if columns.schema.positions and cells.positions:
+        names = [str(i) for i in range(columns.schema.positions)]
+        others = [name for name in names if name not in targets]
         layouts = {len(order): order for order in (columns.names, others, names)}
 
         if frame.shape[1] not in layouts:
@@ -72,12 +74,15 @@ def read_query(
 
         frame = frame.set_axis(layouts[frame.shape[1]], axis=1)
 
-    return sampler._query(frame, row_by_row)
+    matrix = columns.encode(frame, columns.schema.for_query(frame, cells.delimiter, options))
+
+    return conditions.checked(matrix, row_by_row, may_be_unknown=True), kept
 
 
 def write_draws(
     sampler: Sampler,
     query: Tensor,
+    copied: pd.DataFrame,
     path: str | os.PathLike,
     n: int,
     seed: int,
@@ -89,7 +94,8 @@ def write_draws(
     Arguments:
         sampler: A fitted sampler.
         query: The conditions, from :func:`read_query`.
-        path: The file, which is written whole or not at all.
+        copied: The columns to copy to the output, which has them after `row`.
+        path: The file, which is written whole or not at all, and compressed if its name says so.
         n: The number of draws at each row.
         seed: The seed. An output of one block holds the draws that `sample` gives for it.
         quantiles: The levels, if any, as for `Sampler.quantiles`.
@@ -110,7 +116,9 @@ def write_draws(
         )
 
     of_levels = (f"{layout.columns[j]}_q{level:g}" for j, level in product(kept, quantiles))
-    names = ["row", *of_levels] if quantiles else layout.header
+    names = ["row", *of_levels] if quantiles else [*layout.header]
+    names[1:1] = (f"{name}_given" if name in names else name for name in copied)
+    given = [pa.array(_inert(column.astype(TEXT))) for _, column in copied.items()]
     csv.writer(header := io.StringIO(), lineterminator="\n").writerow(map(inert, names))
     labels = {j: pa.array([inert(str(v)) for v in values]) for j, values in layout.text.items()}
     whole = sampler.encoding.y.constraints.whole
@@ -121,7 +129,7 @@ def write_draws(
 
     with (
         replacing(path) as temporary,
-        temporary.open("wb") as file,
+        opened(temporary, "w", Path(path).name) as file,
         tqdm(total=len(query) * n, unit_scale=True, leave=False, disable=not progress) as bar,
     ):
         file.write(header.getvalue().encode())
@@ -139,8 +147,13 @@ def write_draws(
                 columns = [rows.repeat(len(draws)), np.tile(draws, len(rows))]
                 columns += [cells(j, found[..., j]) for j in kept]
 
+            columns[1:1] = (column.take(columns[0]) for column in given)
             write_csv(pa.table(columns, names), file, WriteOptions(include_header=False))
             bar.update(len(rows) * len(draws))
+
+
+def _inert(text: pd.Series) -> pd.Series:
+    return text.mask(matches(text, FORMULA) & ~looks_numeric(text.str.strip()), "'" + text)
 
 
 def _blocks(rows: int, n: int, p: int, split_rows: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:

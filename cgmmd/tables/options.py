@@ -12,15 +12,17 @@ __all__ = [
     "MOST_COLUMNS",
     "MOST_DRAWS",
     "MOST_TARGETS",
+    "MOST_UNPACKED",
     "MOST_VALUES",
     "Format",
     "Selection",
 ]
 
-MOST_COLUMNS = 5000  # in a file, and also once each category has a column
 MOST_TARGETS = 500
 MOST_CATEGORIES = 1000  # in one column
-MOST_VALUES = 5 * 10**8  # of the encoded conditions
+MOST_COLUMNS = 5000  # in a file, and also once each category has a column
+MOST_VALUES = 5 * 10**8  # likewise
+MOST_UNPACKED = 2**30  # bytes from a compressed file
 MOST_DRAWS = 10**9  # in one output, times the number of targets
 
 
@@ -33,8 +35,8 @@ class Format(Options):
         delimiter: The character between fields, or `"tab"` or `"space"`.
         decimal: The decimal mark.
         dates: The order of day, month and year in dates such as 01/02/2024.
-        missing: Further words that stand for a gap, between commas.
-        encoding: The encoding, if it is none of UTF-8, UTF-16 and Windows-1252.
+        missing: Further words that stand for a missing value, between commas.
+        encoding: The encoding, if it is not UTF-8.
         sheet: The name of a workbook's sheet.
     """
 
@@ -45,6 +47,10 @@ class Format(Options):
     missing: str = ""
     encoding: str | None = None
     sheet: str | None = None
+
+    @property
+    def missing_words(self) -> tuple[str, ...]:
+        return tuple(word.strip().lower() for word in self.missing.split(",") if word.strip())
 
 
 @dataclass(frozen=True)

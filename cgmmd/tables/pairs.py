@@ -2,101 +2,99 @@ r"""The conditions, targets and bounds that a user picks from a table."""
 
 import csv
 from collections.abc import Sequence
+from dataclasses import replace
 from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
+from pandas.api import types
 
 from cgmmd.data.kinds import KIND_NAMES
 from cgmmd.data.layout import CATEGORICAL, Layout
 from cgmmd.names import check_name
-from cgmmd.tables.columns import find_column, typed
 from cgmmd.tables.options import Selection
-from cgmmd.tables.reading import read_table
+from cgmmd.tables.reading import Cells, read_cells
+from cgmmd.tables.schema import Schema, code_for_missing, find_column, kind_of, typed
 from cgmmd.tables.targets import numeric_targets
-from cgmmd.tables.values import as_categories, as_labels, kind_of, refuse
+from cgmmd.tables.values import as_labels, refuse, spelling_of
 
-__all__ = ["Arguments", "read_pairs", "with_channels"]
+__all__ = ["Table", "picked", "read_pairs"]
 
 
-class Arguments(NamedTuple):
-    r"""The arguments of :meth:`cgmmd.Sampler.fit`."""
+class Table(NamedTuple):
+    r"""The arguments of :meth:`cgmmd.Sampler.fit`, and the shape of a series or a set in x."""
 
     x: pd.DataFrame
     y: pd.DataFrame
     bounds: tuple[list[float], list[float]] | None
     kinds: dict[str | int, str]
+    schema: Schema
+    x_shape: tuple[int, ...] | None
+
+    @property
+    def with_channels(self) -> Any:
+        r"""x as the array :math:`(N, L, C)` that its file held, if all of that is there."""
+
+        x, shape = self.x, self.x_shape or ()
+        is_whole = shape and [*x] == [f"x{j}" for j in range(prod(shape))]
+
+        return x.to_numpy(float).reshape(-1, *shape) if is_whole and x.notna().all(axis=None) else x
 
 
-def read_pairs(selection: Selection) -> Arguments:
+def read_pairs(selection: Selection) -> Table:
     r"""Reads a file, and returns typed conditions and the rows that have all their targets."""
 
     s = selection
-    frame = read_table(s.path or "", s, [s.target, *_split(s.target)])
-    arrays = frame.attrs.pop("targets", None)
+    cells = read_cells(s.path or "", s, [s.target, *_split(s.target)], None)
+    frame, spelling = cells.frame, spelling_of(cells.frame, cells.delimiter, s)
+    features, ignored, categories = (picked(t, cells) for t in (s.features, s.ignore, s.categories))
 
-    if not (targets := (s.target in ("", "y") and arrays) or _picked(s.target, frame)):
+    if not (targets := (s.target in ("", "y") and cells.targets) or picked(s.target, cells)):
         raise ValueError(f"--target must name the columns to draw, among {[*frame][:50]}.")
-
-    features, ignored, categories = (
-        _picked(t, frame) for t in (s.features, s.ignore, s.categories)
-    )
-
     if both := [name for name in targets if name in features + ignored]:
         raise ValueError(f"The targets {both} cannot be in --features or --ignore.")
 
-    frame.attrs["chosen"] = bool(features)
     names = [n for n in frame if n not in targets + ignored and n in (features or frame)]
     x, y = frame[list(dict.fromkeys(names))], frame[targets]
-    text = [name for name in targets if kind_of(y[name]) == "category"]
-    kinds = _kinds(s.kind, targets, text) | {
-        name: "labels" for name in targets if name in categories
-    }
+    text = [name for name in targets if kind_of(y[name], spelling) == "category"]
+    kinds = _kinds(s.kind, targets, text) | {n: "labels" for n in targets if n in categories}
 
     for name, column in y.items():
-        is_text = not is_numeric_dtype(column) and not isinstance(column.dtype, pd.CategoricalDtype)
+        is_text = not (types.is_numeric_dtype(column) or column.dtype == "category")
 
         if is_text and (name in text or kinds.get(str(name)) == "labels"):
-            y[name] = as_labels(column)
+            y[name] = as_labels(column, spelling.missing)
 
-    x, numbers, layout = numeric_targets(x, y, kinds)
+    x, numbers, layout = numeric_targets(x, y, kinds, spelling)
     y = pd.DataFrame(numbers, x.index, targets)
     bounds = _bounds(s.bounds, y, layout) if s.bounds else None
 
-    for j, column_type in enumerate(layout.types):
+    for j, (name, column_type) in enumerate(zip(targets, layout.types, strict=True)):
+        is_stated = name in kinds or (bounds and np.isfinite([bounds[0][j], bounds[1][j]]).any())
+
         if column_type.name in CATEGORICAL:
-            y[targets[j]] = column_type.restore(numbers[:, j])
+            y[name] = column_type.restore(numbers[:, j])
+        elif not is_stated and (code := code_for_missing(numbers[:, j])) is not None:
+            advice = f"Set --missing {code:g} to drop them, or give --bounds if it is a value."
+            refuse(y[name], numbers[:, j] == code, f"looks like a code for a missing one. {advice}")
 
-    for name in set(categories).intersection(names):
-        x[name] = as_categories(x[name])
+    x, schema = typed(x, spelling, features, dict.fromkeys(categories, "category"))
 
-    (x := typed(x)).attrs["x_shape"] = frame.attrs.get("x_shape")
-
-    return Arguments(x, y, bounds, kinds)
-
-
-def with_channels(x: pd.DataFrame) -> Any:
-    r"""Gives an array :math:`(N, L, C)` of a file its shape again, if all its columns are there."""
-
-    shape = x.attrs.get("x_shape")
-    is_whole = shape and [*x] == [f"x{j}" for j in range(prod(shape))] and x.notna().all(axis=None)
-
-    return x.to_numpy(float).reshape(len(x), *shape or ()) if is_whole else x
+    return Table(x, y, bounds, kinds, replace(schema, positions=cells.positions), cells.x_shape)
 
 
 def _split(text: str) -> list[str]:
     return [part.strip() for part in next(csv.reader([text], skipinitialspace=True), [])]
 
 
-def _picked(text: str, frame: pd.DataFrame) -> list[str]:
+def picked(text: str, cells: Cells) -> list[str]:
     r"""Returns the columns that a list names. A name with a comma stands alone, or in quotes."""
 
-    names = list(frame.columns)
+    names = list(cells.frame.columns)
     parts = [text] if text and find_column(text, names) else _split(text)
 
-    return list(dict.fromkeys(_named(part, names, "positions" in frame.attrs) for part in parts))
+    return list(dict.fromkeys(_named(part, names, bool(cells.positions)) for part in parts))
 
 
 def _named(name: str, names: Sequence[str], has_no_header: bool = False) -> str:

@@ -1,6 +1,7 @@
 r"""Targets in a data frame, or in an array that holds text."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -13,12 +14,15 @@ from cgmmd.data.layout import Kinds, Layout, TargetType
 from cgmmd.notices import notify
 from cgmmd.tables.columns import as_frame
 from cgmmd.tables.options import MOST_TARGETS
-from cgmmd.tables.values import BOOLEANS, PROBED_ROWS, as_numbers, kind_of, present
+from cgmmd.tables.schema import kind_of
+from cgmmd.tables.values import BOOLEANS, Spelling, as_numbers, probed, spelling_of
 
-__all__ = ["check_index", "numeric_targets", "with_numbers"]
+__all__ = ["check_index", "numeric_targets"]
 
 
-def numeric_targets(x: Any, y: Any, kinds: Kinds = None) -> tuple[Any, np.ndarray, Layout]:
+def numeric_targets(
+    x: Any, y: Any, kinds: Kinds = None, spelling: Spelling | None = None
+) -> tuple[Any, np.ndarray, Layout]:
     r"""Returns x, the targets as numbers, and the layout that gives them their form back.
 
     A label becomes its position among those of its column. In a frame, text that spells numbers is
@@ -29,7 +33,7 @@ def numeric_targets(x: Any, y: Any, kinds: Kinds = None) -> tuple[Any, np.ndarra
         cells = np.atleast_1d(np.asarray(y, object))
         frame = pd.DataFrame(cells.reshape(len(cells), -1), columns=Layout(cells.shape[1:]).columns)
         is_text = [any(isinstance(cell, str) for cell in column) for _, column in frame.items()]
-        numbers, found = _typed(frame.infer_objects(), is_text)
+        numbers, found = _typed(frame.infer_objects(), is_text, spelling)
 
         return x, numbers.reshape(cells.shape), Layout(cells.shape[1:], None, found)
 
@@ -41,7 +45,7 @@ def numeric_targets(x: Any, y: Any, kinds: Kinds = None) -> tuple[Any, np.ndarra
         "labels" in (stated.get(str(name)), stated.get(j), stated.get(j - frame.shape[1]))
         for j, name in enumerate(frame)
     ]
-    numbers, found = _typed(frame, are_labels)
+    numbers, found = _typed(frame, are_labels, spelling)
 
     if not (kept := ~np.isnan(numbers).any(axis=1)).all():
         if not kept.any():
@@ -51,12 +55,6 @@ def numeric_targets(x: Any, y: Any, kinds: Kinds = None) -> tuple[Any, np.ndarra
         x = x if x is None else (np.asarray(x) if isinstance(x, list) else x)[kept]
 
     return x, numbers[kept].reshape(-1, *shape), Layout(shape, tuple(frame.columns), found)
-
-
-def with_numbers(frame: pd.DataFrame) -> pd.DataFrame:
-    numbers = [as_numbers(column) for _, column in frame.items()]
-
-    return pd.DataFrame(np.array(numbers).T, frame.index, frame.columns)
 
 
 def _check_rows(x: Any, y: pd.DataFrame) -> None:
@@ -76,22 +74,25 @@ def check_index(x: Any, y: Any) -> None:
 
 
 def _typed(
-    frame: pd.DataFrame, are_labels: list[bool]
+    frame: pd.DataFrame, are_labels: list[bool], spelling: Spelling | None
 ) -> tuple[np.ndarray, tuple[TargetType, ...]]:
-    numbers, found = zip(*map(_column, (c for _, c in frame.items()), are_labels), strict=True)
+    read = partial(_column, spelling or spelling_of(frame))
+    numbers, found = zip(*map(read, (c for _, c in frame.items()), are_labels), strict=True)
 
     return np.stack(numbers, axis=1), found
 
 
-def _column(column: pd.Series, is_label: bool) -> tuple[np.ndarray, TargetType]:
+def _column(spelling: Spelling, column: pd.Series, is_label: bool) -> tuple[np.ndarray, TargetType]:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return _labels(column, "ordered" if column.cat.ordered else "category")
-    if (is_label and not types.is_numeric_dtype(column)) or (kind := kind_of(column)) == "category":
+    if (is_label and not types.is_numeric_dtype(column)) or (
+        kind := kind_of(column, spelling)
+    ) == "category":
         return _labels(column, "labels")
     if kind == "date":
         raise ValueError(f"The target {column.name!r} is a date, but must be numbers or labels.")
 
-    numbers = as_numbers(column)
+    numbers, _ = as_numbers(column, spelling)
 
     if types.infer_dtype(column) == "boolean":
         return numbers, TargetType("bool")
@@ -102,7 +103,7 @@ def _column(column: pd.Series, is_label: bool) -> tuple[np.ndarray, TargetType]:
 
     if types.is_integer_dtype(column):
         return numbers, TargetType("int64")
-    if present(column.iloc[:PROBED_ROWS]).str.lower().isin(BOOLEANS).any():
+    if probed(column).isin(BOOLEANS).any():
         words = (str(next(iter(column[numbers == bit].mode()), bit)) for bit in (0, 1))
         return numbers, TargetType("switch", tuple(words))
 
@@ -121,7 +122,7 @@ def _labels(
     if count > MOST_LABELS:
         raise ValueError(
             f"The target {column.name!r} has {count:,} labels, and the limit is {MOST_LABELS}. "
-            f"Its commonest is {column.mode()[0]!r}. If that stands for a gap or a number, mend it."
+            f"Its commonest is {column.mode()[0]!r}. If that is no label, mend it."
         )
 
     plain = tuple(value if isinstance(value, int | float) else str(value) for value in values)

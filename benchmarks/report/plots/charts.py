@@ -224,7 +224,9 @@ def _against_time(
     if (here := [point for point in rivals if not point.is_elsewhere])[1:]:
         best = pareto(here, metric)
         edge = [*(p.seconds for p in best), axes.get_xlim()[1]]
-        axes.step(edge, [p.score.mean for p in (*best, best[-1])], "0.7", where="post", lw=1, zorder=0)
+        axes.step(
+            edge, [p.score.mean for p in (*best, best[-1])], "0.7", where="post", lw=1, zorder=0
+        )
 
     for point in points:
         if (method := point.row.method) in ("oracle", "marginal"):
