@@ -1,25 +1,29 @@
-"""Each method ships with the candidate that won its search."""
+"""Each rival ships with the options that won its search."""
 
-import json
 import tomllib
 from pathlib import Path
+from statistics import fmean
 
-import pandas as pd
 import pytest
 
 import cgmmd
+from benchmarks.tuning.trials import read
 
-ROOT = Path(__file__).parents[1]
-CANDIDATES = tomllib.loads((ROOT / "experiments/search.toml").read_text())
+FOLDER = Path(__file__).parents[1] / "results" / "tuning"
+TRIALS = [trial for path in FOLDER.glob("*.jsonl") for trial in read(path)]
+LEAST = dict.fromkeys(
+    ("gcds", "wgan", "wgr", "maf", "diffusion", "engression", "npe_nsf", "fmpe"), 24
+) | dict.fromkeys(("meanflow", "boosted_trees"), 12)
 
 
-@pytest.mark.parametrize("method", CANDIDATES)
-def test_the_defaults_are_the_best_of_four_candidates(method):
-    rows = pd.read_csv(ROOT / "results/search.csv").query("method == @method")
-    scores = rows.groupby("options").c2st.agg(["mean", "size"])
+@pytest.mark.parametrize("method", LEAST)
+def test_the_defaults_are_those_of_the_best_trial(method):
+    own, sampler = [trial for trial in TRIALS if trial.method == method], cgmmd.make(method)
+    best = min((t for t in own if t.status == "ok"), key=lambda trial: fmean(trial.scores))
+    grids = (tomllib.loads(path.read_text())["grids"][0] for path in FOLDER.glob("*.toml"))
+    (suite,) = (grid["options"].get(method, {}) for grid in grids if method in grid["methods"])
 
-    assert sorted(scores.index) == sorted(map(json.dumps, CANDIDATES[method]))
-    assert scores["size"].tolist() == [2] * 4
-    assert (
-        json.loads(scores["mean"].idxmin()).items() <= cgmmd.make(method).options.as_dict().items()
-    )
+    assert len(own) >= LEAST[method]
+    assert sampler.tuning.startswith(f"{len(own)} trials")
+    assert best.options.items() <= suite.items()
+    assert best.options.items() <= sampler.options.as_dict().items()

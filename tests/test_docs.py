@@ -77,7 +77,7 @@ def test_the_commands_run(page, album, request, monkeypatch):
             if "tables" in words:  # whose files are never downloaded
                 request.getfixturevalue("real_data")
             words.append("--dry-run")
-        elif words[0] in ("run", "fit"):
+        elif words[0] in ("run", "fit", "tune"):
             words += ["--preset", "smoke"]
             words += ["--jobs", "0"] * (words[0] == "run" and "--jobs" not in words)
         elif words[0] == "report":

@@ -9,6 +9,7 @@ import venv
 from pathlib import Path
 
 import pytest
+from test_docs import blocks
 
 ROOT = Path(__file__).parents[1]
 
@@ -57,6 +58,18 @@ def test_it_runs_and_writes_only_its_folders_and_the_cache(tmp_path, source):
     assert str(packages) in call(python, "-c", "import cgmmd; print(cgmmd)", **settings)
     assert "c2st" in call(python, "-m", "benchmarks.run", *job, **settings)
     assert "c2st" in call(environment / "bin" / "cgmmd", "report", "results/local", **settings)
+
+    for name in ("reports", "results"):
+        shutil.rmtree(work / name)
+
+    (work / "mine.py").write_text(blocks(ROOT / "docs/joining.md", "python")[0])
+    (line,) = blocks(ROOT / "docs/joining.md", "console")
+    printed = call(environment / "bin" / "cgmmd", *line.split()[1:], **settings)
+    (work / "mine.py").unlink()
+    print(printed)
+
+    assert all(name in printed for name in ("Nearest", "npe_nsf", "‡", "gaussian_mixture"))
+    assert len(list(work.rglob("records/*/*.json"))) == 2
     assert sorted(path.name for path in work.iterdir()) == ["reports", "results"]
     assert {path.relative_to(home).parts[0] for path in home.rglob("*") if path.is_file()} <= {
         "cache"

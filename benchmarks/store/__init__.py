@@ -55,7 +55,7 @@ class Store:
         if is_failure and (kept := _merged([scored])) and kept.model_key == record.model_key != "":
             record = kept.changed(failure=record.reason, log=record.log)
 
-        fields, is_ok = record.model_dump(exclude_defaults=True), record.status == "ok"
+        fields, is_ok = record.model_dump(exclude_unset=True), record.status == "ok"
         _write_fields({"format": RECORD_FORMAT, **fields}, self._record_path(cell, is_ok))
 
         if record.status != "failed":
