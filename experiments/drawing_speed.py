@@ -29,9 +29,11 @@ def timings(folder: Path) -> pd.DataFrame:
     rows = []
 
     for record in sorted(Store(folder).read_all(), key=lambda r: (r.task, r.task_variant)):
-        sampler = cgmmd.load(next(folder.glob(f"models/*/*.{record['model_key']}.0.safetensors")))
+        sampler = cgmmd.load(next(folder.glob(f"models/*/*.{record.model_key}.0.safetensors")))
         x = make_task(record.task, **record.task_options).pairs(100_000, split="held out")[0]
-        row = {name: record[name] for name in ("task", "task_variant", "n_train", "method")}
+        row = {
+            name: record.identity[name] for name in ("task", "task_variant", "n_train", "method")
+        }
 
         for case, (conditions, n, rounds) in CASES.items():
             rounds = 1 if record.method == PEER and conditions * n > 128 else rounds

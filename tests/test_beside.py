@@ -100,7 +100,6 @@ def test_beside_takes_only_what_is_comparable():
         scored("on_a_gpu", device="cuda"),
         scored("older", task_version=0),
         scored("smaller", n_train=5),
-        scored("other_table", dataset="other"),
     ]
     own = [scored("a", created="1")]
     (found,) = comparisons(own + Beside("theirs", offered).matching(own))
@@ -122,6 +121,18 @@ def test_a_folder_of_images_stands_beside_a_run_and_is_not_changed(capsys):
     assert {*pd.read_csv("results/local/scores.csv").method} == {"regression"}
     assert Path(Beside.read("theirs").records[0].details["grid"]).is_file()
     assert {path: path.stat().st_mtime_ns for path in Path("theirs").rglob("*")} == before
+
+
+def test_a_table_goes_by_its_data_and_not_by_its_path(capsys):
+    for name, step in (("a.csv", 1), ("copy.csv", 1), ("other.csv", 2)):
+        pd.DataFrame({"x": range(100, 160), "y": range(0, 60 * step, step)}).to_csv(name)
+
+    words = "run --target y --preset smoke --device cpu --jobs 0 --methods marginal --data"
+    main(f"{words} a.csv --results theirs".split())
+
+    assert main(f"{words} other.csv --beside theirs".split()) == 2
+    assert main(f"{words} copy.csv --beside theirs".split()) == 0
+    assert "marginal (theirs)" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

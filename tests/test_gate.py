@@ -113,7 +113,7 @@ def test_better_scores_new_methods_and_slower_machines_pass(capsys):
 @pytest.mark.parametrize(
     ("records", "message"),
     [
-        ([record(seed=s, c2st=0.6 + s / 30) for s in range(5)], "seeds would do"),
+        ([record(seed=s, c2st=0.6 + s / 30) for s in range(5)], "too noisy"),
         ([record(seed=s) for s in range(2)], "a spread needs 3 seeds"),
         ([*(record(seed=s) for s in range(5)), record("b", status="failed", reason="!")], "failed"),
         ([*(record(seed=s) for s in range(5)), record("b", status="skipped")], "is gated now"),
@@ -123,7 +123,7 @@ def test_better_scores_new_methods_and_slower_machines_pass(capsys):
 def test_update_refuses_and_keeps_the_old_baseline(baseline, capsys, records, message):
     write("now", *records)
 
-    assert check("--update") == (2 if "seeds" in message else 1)
+    assert check("--update") == (2 if message.startswith(("too noisy", "a spread")) else 1)
     assert message in capsys.readouterr().out
     assert Path("baseline/baseline.json").read_bytes() == baseline
 

@@ -47,6 +47,12 @@ SAME = {
     "last commas": CLEAN.replace("\n", ",\n"),
     "one last comma": CLEAN.replace("13\n", "13,\n"),
     "footnote": CLEAN + "\nSource: the shops\n",
+    "totals and source": CLEAN + "Total,,1212.75,,16227\nSource: the shops,,,,\n",
+    "source with a comma": CLEAN + "Source: the shops, 2024\n",
+    "glossary": "price  in euros\nsize  in metres\n" + CLEAN,
+    "world bank gaps": CLEAN.replace(",,", ",..,"),
+    "write.table": FRAME.to_csv(sep=" ", na_rep="NA", quoting=csv.QUOTE_ALL).removeprefix('"" '),
+    "savetxt": "# " + CLEAN.replace(",,", ",nan,").replace(",", " "),
     "compact dates": re.sub(DATE, r"\1\2\3", CLEAN),
     "old mac": CLEAN.replace("\n", "\r"),
     "decomposed": CLEAN.replace("Köln", "Ko\u0308ln", 1),
@@ -167,6 +173,21 @@ def test_without_a_header_columns_go_by_position(read, above):
         ("a,b,price\n1,2,3\n4,5,5,6\n6,7,8", "Line 3 has 4 fields", None, None),
         ("a,price\n1,2,3\n4,5,6\n7,8,9", "Line 2 has 3 fields", None, None),
         ('a,b,price\n1,"x,3\n4,y,5\n6,z,8', "fields|quote", None, None),
+        ('price,a\n1,x\n2,"open\n3,y\n4,z\n', "Line 3 opens a quote", None, None),
+        ("a,price\n55:10,1\n1:02:30,2", "line 2.*hours or minutes", None, None),
+        ('a,b,price\n4.250,"1,2",1', "--decimal", {"ignore": "b"}, [4.25]),
+        (
+            "a,price\n" + "".join(f"{i}.5,1\nND,1\nND,1\n" for i in range(12)),
+            "'ND'.*--missing",
+            {"missing": "ND"},
+            [v for i in range(12) for v in (i + 0.5, None, None)],
+        ),
+        (
+            "a,price\n" + "".join(f"11-03-{day:02},1\n" for day in range(1, 29)),
+            "--dates ymd",
+            {"dates": "ymd"},
+            [*pd.date_range("2011-03-01", periods=28)],
+        ),
         ("a,a,price\n1,2,3", "2 columns are named 'a'", None, None),
         ("a,prise\n1,2", "Did you mean 'prise'", None, None),
         ("1,2\n3,4", "No header was found.*0 to 1", None, None),
@@ -309,6 +330,11 @@ def test_years_of_two_digits_stay_together_in_a_query_too(years):
         ("a", [-150, -30, 80, -200], "number"),
         ("a", [0, 0, 0, 5000, 5100], "number"),
         ("a", ["y", "n"], "category"),
+        ("a", [1, 2, -999, -9999999], "number, missing: -9999999, -999"),
+        ("a", [49, 99, 199, 999], "number"),
+        ("a", ["18.00.00", "19.00.00"], "category"),
+        ("release_date", ["01.02.2011"], "date, dmy, two-digit years from 1962"),
+        ("zip_median_income", [51000, 73000], "number"),
     ],
 )
 def test_what_a_column_is_taken_for(read, name, values, line):
@@ -317,6 +343,12 @@ def test_what_a_column_is_taken_for(read, name, values, line):
 
     assert str(table.schema.fields[1]) == f"{name}: {line}"
     assert len(table.y) == 60
+
+
+def test_spaces_and_then_a_tab_part_the_columns(read):
+    x, y, *_ = read('18.0   8   307.0\t"ford torino"\n15.0   4   350.0\t"audi 100"\n', "0")
+
+    assert (x["2"].tolist(), y["0"].tolist()) == ([307, 350], [18, 15])
 
 
 def test_numbers_from_python_are_what_their_type_says():

@@ -1,5 +1,6 @@
 """`cgmmd fit`, `cgmmd sample` and `run --data`."""
 
+import json
 import os
 import signal
 import subprocess
@@ -121,6 +122,18 @@ class TestSample:
         assert list(draws) == ["row", "id", "cost_given", "draw", "visits", "cost"]
         assert draws.id.tolist() == ["007", "007", "'=A1", "'=A1"]
         assert draws.cost_given.tolist() == ["-1.50", "-1.50", "", ""]
+
+    def test_kept_identifiers_keep_every_digit_and_a_total_may_be_a_row(self):
+        rows = [{"shop": "port", "size": 0.5, "id": 2**60 + 1}, {"shop": "Total", "size": 0.2}]
+        Path("new.json").write_text(json.dumps(rows))
+        Path("new.csv").write_text('shop,size,id\nport,0.500,"1,2"\nTotal,0.2,"a, ""b"""\n')
+
+        for name, kept in (("new.json", [str(2**60 + 1), ""]), ("new.csv", ["1,2", 'a, "b"'])):
+            command(f"sample model {name} --keep id --out o.csv")
+            draws = pd.read_csv("o.csv", dtype={"id": str}, keep_default_na=False)
+
+            assert draws.id.tolist() == kept
+            assert draws.cost[0] == pytest.approx(500, abs=10)
 
     @pytest.mark.parametrize("flags", ["-n 2000", "--quantiles 0.05,0.95"])
     def test_what_training_never_saw_is_averaged_over(self, shops, capsys, flags):

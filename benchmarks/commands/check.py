@@ -36,7 +36,7 @@ def execute(arguments: Namespace) -> int:
     if a.junit:
         check_output(a.junit, *a.against.glob(FILE_NAME))
 
-    verdicts, has_enough_seeds = _update(a) if a.update else _check(a)
+    verdicts, advice = _update(a) if a.update else _check(a)
     failures = [verdict for verdict in verdicts if not verdict.passed]
 
     for subject, check, passed, message in sorted(verdicts, key=lambda v: not v.passed):
@@ -45,11 +45,8 @@ def execute(arguments: Namespace) -> int:
     if a.junit:
         write_junit(verdicts, a.junit)
 
-    if not has_enough_seeds:
-        raise ValueError(
-            "The baseline has too few seeds to judge by, which is no regression. "
-            f"{failures[0].subject}: {failures[0].message}"
-        )
+    if advice:
+        raise ValueError(f"The baseline has too few seeds, which is no regression. {advice}")
 
     if not a.update:
         word = "fails" if failures else "passes"
@@ -60,9 +57,9 @@ def execute(arguments: Namespace) -> int:
     return int(bool(failures))
 
 
-def _check(arguments: Namespace) -> "tuple[list[Verdict], bool]":
+def _check(arguments: Namespace) -> "tuple[list[Verdict], str]":
     from benchmarks.gate.baseline import FILE_NAME, Baseline
-    from benchmarks.gate.verdicts import Verdict, judge, judge_baseline
+    from benchmarks.gate.verdicts import Verdict, advice_on_seeds, judge, judge_baseline
     from benchmarks.store import Store
 
     a, baseline = arguments, Baseline.read(arguments.against)
@@ -70,22 +67,24 @@ def _check(arguments: Namespace) -> "tuple[list[Verdict], bool]":
     if a.results.resolve() == a.against.resolve() and not (a.against / FILE_NAME).exists():
         raise ValueError("These results would be checked against themselves.")
     if faults := [verdict for verdict in judge_baseline(baseline) if not verdict.passed]:
-        return [fault._replace(check=f"the baseline's {fault.check}") for fault in faults], False
+        return [
+            fault._replace(check=f"the baseline's {fault.check}") for fault in faults
+        ], advice_on_seeds(baseline)
 
     try:
         records = Store(a.results).read_all()
     except ValueError as error:  # such as a NaN
-        return [Verdict(str(a.results), "records", False, str(error))], True
+        return [Verdict(str(a.results), "records", False, str(error))], ""
 
     if not records:
-        return [Verdict(str(a.results), "records", False, "there are none")], True
+        return [Verdict(str(a.results), "records", False, "there are none")], ""
 
-    return list(judge(records, baseline, a.speed)), True
+    return list(judge(records, baseline, a.speed)), ""
 
 
-def _update(arguments: Namespace) -> "tuple[list[Verdict], bool]":
+def _update(arguments: Namespace) -> "tuple[list[Verdict], str]":
     from benchmarks.gate.baseline import FILE_NAME, Baseline, by_subject
-    from benchmarks.gate.verdicts import Verdict, judge_baseline
+    from benchmarks.gate.verdicts import Verdict, advice_on_seeds, judge_baseline
     from benchmarks.store import Store
 
     a = arguments
@@ -95,10 +94,10 @@ def _update(arguments: Namespace) -> "tuple[list[Verdict], bool]":
         records = Store(a.results).read_all()
         baseline = Baseline.of(records, a.seeds or (old.seeds if old else 1))
     except ValueError as error:
-        return [Verdict(str(a.results), "records", False, str(error))], True
+        return [Verdict(str(a.results), "records", False, str(error))], ""
 
     verdicts, kept = list(judge_baseline(baseline)), {entry.subject for entry in baseline.entries}
-    has_enough_seeds = all(verdict.passed for verdict in verdicts)
+    advice = "" if all(verdict.passed for verdict in verdicts) else advice_on_seeds(baseline)
 
     for subject in (
         (entry.subject for entry in old.entries if entry.subject not in kept) if old else ()
@@ -111,4 +110,4 @@ def _update(arguments: Namespace) -> "tuple[list[Verdict], bool]":
     if all(verdict.passed for verdict in verdicts):
         baseline.write(a.against)
 
-    return verdicts, has_enough_seeds
+    return verdicts, advice

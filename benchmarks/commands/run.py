@@ -4,13 +4,14 @@ import shlex
 import sys
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from importlib.util import find_spec
 from itertools import chain, islice
 from pathlib import Path
 from secrets import token_hex
 from threading import TIMEOUT_MAX
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from benchmarks.cells import Cell, Setting
 from benchmarks.commands import count
@@ -76,7 +77,7 @@ def execute(arguments: Namespace) -> int:
         from benchmarks.sweep.jobs import Job
 
         if beside:
-            beside.check([Setting.of(step.cell.identity) for step in plan.steps])
+            beside.check(_problems(plan))
 
         _prepare_folders(store, a.reports, suites, plan)
         settings = {"since": since, "retime": a.retime, "timeout": a.timeout}
@@ -115,6 +116,15 @@ def _planned(
     spelt = (step.cell for step in found.steps)
 
     return found, [list(islice(spelt, len(own))) for own in cells]
+
+
+def _problems(plan: "Plan") -> Iterator[tuple[Any, ...]]:
+    from benchmarks.store.beside import problem_of
+    from benchmarks.sweep.keys import task_of
+
+    for cell in (step.cell for step in plan.steps if step.action != "unavailable"):
+        task = task_of(cell)
+        yield problem_of(Setting.of(cell.identity), task.dataset, task.options.as_dict())
 
 
 def _prepare_folders(store: "Store", reports: Path, suites: "list[Suite]", plan: "Plan") -> None:

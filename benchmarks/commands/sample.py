@@ -11,6 +11,7 @@ from benchmarks.plugins import method_class
 __all__ = ["add_arguments", "execute"]
 
 DRAWS_FOR_QUANTILES = 1000
+OTHER_ARCHIVES = (".7z", ".br", ".lz4", ".rar", ".tar", ".tgz", ".zst")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -38,7 +39,7 @@ def execute(arguments: Namespace) -> int:
     from cgmmd.tables.options import Format
     from cgmmd.tables.reading import NOT_CSV
 
-    if (suffix := format_of(a.out)) in (*NOT_CSV, ".safetensors", ".py", ".zst", ".7z", ".tar"):
+    if (suffix := format_of(a.out)) in (*NOT_CSV, ".safetensors", ".py", *OTHER_ARCHIVES):
         raise ValueError(f"Draws are written as CSV, so --out cannot end in {suffix}.")
 
     sampler = load(a.model, a.device, a.method and method_class(a.method))

@@ -26,7 +26,7 @@ FORMAT = {
     "header": ("LINE", "the line that names the columns, or 0 if none does"),
     "delimiter": ("CHAR|tab|space", "what separates the fields"),
     "decimal": (".|,", "the decimal mark"),
-    "dates": ("dmy|mdy", "the order in dates such as 01/02/2024"),
+    "dates": ("dmy|mdy|ymd", "the order in dates such as 01/02/2024"),
     "missing": ("WORD[,WORD]", "further words for a missing value, such as -999"),
     "encoding": ("NAME", "the encoding, unless it is UTF-8: such as cp1252 or utf-16"),
     "sheet": ("NAME", "the sheet of a workbook"),

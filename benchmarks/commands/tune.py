@@ -118,7 +118,9 @@ def _searched(search: "Search", log: Path, trials: int) -> "list[TrialResult]":
     found = {result.number: result for result in read(log) if result.key == search.key}
     results, name = [found[number] for number in sorted(found)], search.cell.method
 
-    if results:
+    if all(result.status == "failed" for result in results):  # perhaps for a cause that has passed
+        results = []
+    else:
         print(f"{name}: {len(results)} trials are reused from {log}.", file=sys.stderr)
 
     for result in search.run(results, trials, sys.stderr.isatty()):

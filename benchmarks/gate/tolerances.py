@@ -70,8 +70,8 @@ def tolerance(metric: str, values: Sequence[float], seeds: int, checks: int) -> 
 def seeds_needed(metric: str, values: Sequence[float], seeds: int, checks: int) -> tuple[int, int]:
     r"""Returns the fewest seeds of a baseline, and of later runs, that bring it under the cap."""
 
-    room = tolerance(metric, values, seeds, checks).cap / stdev(values)
-    own = [(n, seeds) for n in range(len(values), MANY_SEEDS)]
+    room = tolerance(metric, values, seeds, checks).cap / (stdev(values) or 1e-30)
+    own = [(n, seeds) for n in range(len(values), max(MANY_SEEDS, len(values) + 1))]
     both = ((n, n) for n in (round(LEAST_SEEDS * 1.1**i) for i in count()) if n >= len(values))
 
     return next(pair for pair in chain(own, both) if _in_deviations(*pair, checks) <= room)

@@ -11,7 +11,7 @@ from benchmarks.store import Record
 from cgmmd.names import check_name
 from cgmmd.notices import notify
 
-__all__ = ["Verdict", "judge", "judge_baseline"]
+__all__ = ["Verdict", "advice_on_seeds", "judge", "judge_baseline"]
 
 Groups = Mapping[Subject, list[Record]]
 
@@ -38,17 +38,23 @@ def judge_baseline(baseline: Baseline) -> Iterator[Verdict]:
         for metric, values in entry.scores.items():
             found = tolerance(metric, values, baseline.seeds, _checks(baseline))
             is_calm = found.needed <= found.cap
-            message = f"{fmean(values):.4f}, with a tolerance of {found.value:.4f}"
+            noise = f"it needs a tolerance of {found.needed:.4f}, and the cap is {found.cap:.4f}"
+            usual = f"{fmean(values):.4f}, with a tolerance of {found.value:.4f}"
 
-            if not is_calm:
-                own, later = seeds_needed(metric, values, baseline.seeds, _checks(baseline))
-                message = (
-                    f"too noisy: its {count} seeds need a tolerance of {found.needed:.4f}, and the "
-                    f"cap is {found.cap:.4f}. With this spread, {own} seeds would do"
-                    f"{f', and --update --seeds {later}' * (later > baseline.seeds)}."
-                )
+            yield Verdict(subject, metric, is_calm, usual if is_calm else f"too noisy: {noise}")
 
-            yield Verdict(subject, metric, is_calm, message)
+
+def advice_on_seeds(baseline: Baseline) -> str:
+    r"""Says how many seeds would bring every score under its cap, with the spread that it has."""
+
+    if any(len(entry.seeds) < LEAST_SEEDS for entry in baseline.entries):
+        return f"A spread needs {LEAST_SEEDS} seeds, and about 10 would usually do."
+
+    scores = (item for entry in baseline.entries for item in entry.scores.items())
+    needs = [seeds_needed(*item, baseline.seeds, _checks(baseline)) for item in scores]
+    own, later = map(max, zip(*needs, strict=True))
+
+    return f"{own} seeds would do{f', with --update --seeds {later}' * (later > baseline.seeds)}."
 
 
 def judge(records: Sequence[Record], baseline: Baseline, peer: str | None) -> Iterator[Verdict]:

@@ -2,17 +2,17 @@ r"""Records from elsewhere, to show beside a run's own: those that we ship, or a
 
 import gzip
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from benchmarks.cells import Setting
 from benchmarks.store import Record, Store
 from cgmmd.notices import notify
 from cgmmd.storage.atomic import replacing
 
-__all__ = ["PUBLISHED", "Beside", "pack"]
+__all__ = ["PUBLISHED", "Beside", "pack", "problem_of"]
 
 PUBLISHED = Path(__file__).parents[1] / "published" / "records.jsonl.gz"
 LOCAL_FIELDS = {"measured", "model_key", "host", "log", "title"}  # of no use without the folder
@@ -38,15 +38,15 @@ class Beside:
 
         return cls(name, [_with_picture_in(folder, record) for record in records])
 
-    def check(self, settings: Iterable[Setting]) -> None:
+    def check(self, problems: Iterable[tuple[Any, ...]]) -> None:
         r"""Refuses, before any training, a run that shares no table with these records."""
 
-        offered = {_on_any_device(record.setting) for record in self.records if record.scores}
+        scored = [record for record in self.records if record.scores]
 
-        if offered.isdisjoint(map(_on_any_device, settings)):
-            titles = sorted(setting.title.removesuffix(", on ") for setting in offered)
+        if {*map(_problem, scored)}.isdisjoint(problems):
+            titles = sorted({record.setting.title.rpartition(", on ")[0] for record in scored})
             raise ValueError(
-                f"No record of {self.name} has this run's task, size and preset. It has "
+                f"No record of {self.name} has this run's task or data, size and preset. It has "
                 f"{'; '.join(titles[:12])}{'; and more' * bool(titles[12:])}."
             )
 
@@ -56,22 +56,19 @@ class Beside:
         Scores of quality do not depend on the device, so one from another device is taken too.
         """
 
-        found, mine = [], {(r.created, *r.identity.values()) for r in own}
+        found, mine = list[Record](), {(r.created, *r.identity.values()) for r in own}
 
         for setting in sorted({record.setting for record in own}):
             here = [record for record in own if record.setting == setting]
             newest = max(here, key=lambda record: record.created)
             data = {r.seed: r.data for r in here if r.scores and r.exam == newest.exam}
-            dataset = max(here, key=lambda record: (bool(record.scores), record.created)).dataset
+            problem = _problem(max(here, key=lambda record: (bool(record.scores), record.created)))
 
-            alike = [
-                r for r in self.records if _on_any_device(r.setting) == _on_any_device(setting)
-            ]
+            alike = [record for record in self.records if _problem(record) == problem]
             same = {
                 (r.method, r.method_variant, r.seed): r
                 for r in sorted(alike, key=lambda r: (r.device == setting.device, r.created))
-                if r.exam == newest.exam
-                and (not r.scores or (r.dataset, r.data) == (dataset, data.get(r.seed, r.data)))
+                if r.exam == newest.exam and (not r.scores or r.data == data.get(r.seed, r.data))
             }
 
             if not same:
@@ -79,7 +76,7 @@ class Beside:
                 notify(f"{self.name} has {cause} for {setting.title}.")
 
             found += (
-                r.changed(beside=self.name, device=setting.device, title="")
+                r.changed(beside=self.name, title="", **setting._asdict())
                 for r in same.values()
                 if (r.created, *r.identity.values()) not in mine
             )
@@ -97,8 +94,17 @@ def pack(records: Iterable[Record], path: Path = PUBLISHED) -> None:
         temporary.write_bytes(gzip.compress(text.encode(), mtime=0))
 
 
-def _on_any_device(setting: Setting) -> Setting:
-    return setting._replace(device="")
+def problem_of(setting: Setting, dataset: str, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    r"""Returns a setting on any device. A user's table goes by its data, wherever its file is."""
+
+    stated = dataset, options.get("bounds"), options.get("kind")
+    variant = stated if setting.task == "table" else setting.task_variant
+
+    return setting.task, variant, setting.preset, setting.n_train
+
+
+def _problem(record: Record) -> tuple[Any, ...]:
+    return problem_of(record.setting, record.dataset, record.task_options)
 
 
 def _with_picture_in(folder: Path, record: Record) -> Record:

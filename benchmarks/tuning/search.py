@@ -56,11 +56,14 @@ class Search:
             check_name(name, defaults.as_dict(), f"option in the search space of {cell.method}:")
 
             for value in (values.low, values.high) if isinstance(values, LogRange) else values:
+                if value is None:
+                    raise ValueError(f"A suite cannot hold None, so {name!r} cannot search it.")
+
                 options_for(method, given | {name: value})
 
         self.defaults = {name: getattr(defaults, name) for name in self.space}
         settings = cell.method, cell.method_variant, cell.preset, metric, method_source(cell)
-        self.key = digest(settings, [validation.split for validation in validations])
+        self.key = digest(settings, [(v.split, v.task.bounds, v.task.kinds) for v in validations])
 
     def run(
         self, earlier: Sequence[TrialResult], trials: int, progress: bool

@@ -40,6 +40,8 @@ class Column:
     @classmethod
     def fit(cls, column: pd.Series) -> Self:
         levels, periods = tuple[str, ...](), tuple[float, ...]()
+        seen: Any
+        fill: Any
 
         if isinstance(column.dtype, pd.CategoricalDtype):
             column = column.cat.remove_unused_categories()

@@ -62,7 +62,18 @@ def _parsed(column: pd.Series, spelling: Spelling) -> tuple[np.ndarray, Spelling
 
     if is_local.any():
         first, second, year, time = (p for _, p in text[is_local].str.extract(YEAR_LAST).items())
-        years, places = year.astype(int).to_numpy(), np.flatnonzero(is_local)
+        places, order = np.flatnonzero(is_local), spelling.dates
+
+        if order == "ymd":
+            first, year = year, first
+        elif (
+            not order
+            and (year.astype(int) <= 31).all()
+            and year.nunique() > max(20, first.nunique())
+        ):
+            refuse_at(places, "may start with the year. Set --dates ymd, dmy or mdy.")
+
+        years = year.astype(int).to_numpy()
 
         if (is_short := years < 100).any():
             if not (start := spelling.first_year or _first_year(years[is_short])):
@@ -77,7 +88,7 @@ def _parsed(column: pd.Series, spelling: Spelling) -> tuple[np.ndarray, Spelling
             month = month.where(month.astype(int) <= 12)
             return _in_utc(years.astype(str) + ("-" + month + "-" + day + time))
 
-        dmy, mdy, order = read(first, second), read(second, first), spelling.dates
+        dmy, mdy = read(first, second), read(second, first)
         faults = np.isnat(dmy).sum(), np.isnat(mdy).sum()
 
         if not order and (matches(text[is_local], r"\d+\..*").all() or any(faults)):

@@ -66,6 +66,14 @@ def read_query(
         others = [name for name in names if name not in targets]
         layouts = {len(order): order for order in (columns.names, others, names)}
 
+        (field, *rest), is_guessed = columns.schema.used, not options.delimiter
+        within = field.spelling.decimal if field.kind == "number" else " "
+
+        if not rest and is_guessed and frame.shape[1] > 1 and cells.delimiter == within:
+            raise ValueError(
+                f"In {path}, {within!r} may part the columns or be within the values. Set "
+                "--delimiter, to tab if there is only one column."
+            )
         if frame.shape[1] not in layouts:
             raise ValueError(
                 f"{path} has no header and {frame.shape[1]} columns. It needs the {len(names)} of "
@@ -117,7 +125,7 @@ def write_draws(
 
     of_levels = (f"{layout.columns[j]}_q{level:g}" for j, level in product(kept, quantiles))
     names = ["row", *of_levels] if quantiles else [*layout.header]
-    names[1:1] = (f"{name}_given" if name in names else name for name in copied)
+    names[1:1] = (f"{name}_given" if name in names else name for name in map(str, copied))
     given = [pa.array(_inert(column.astype(TEXT))) for _, column in copied.items()]
     csv.writer(header := io.StringIO(), lineterminator="\n").writerow(map(inert, names))
     labels = {j: pa.array([inert(str(v)) for v in values]) for j, values in layout.text.items()}

@@ -33,7 +33,10 @@ def format_of(path: Path) -> str:
 def opened(path: Path, mode: str = "r", name: str = "") -> Iterator[Any]:
     r"""Opens a file for bytes, compressed as its suffix says, or as that of `name` does."""
 
-    if (suffix := Path(name or path).suffix.lower()) != ".zip":
+    if (suffix := Path(name or path).suffix.lower()) == ".gz" and name:  # which stores its name
+        with path.open("wb") as raw, gzip.GzipFile(name, "wb", 6, raw) as file:
+            yield file
+    elif suffix != ".zip":
         with OPENERS.get(suffix, open)(path, mode + "b") as file:
             yield file
     else:

@@ -35,16 +35,26 @@ def first_rows(text: str, delimiter: str) -> list[list[str]]:
 
 
 def delimiter_of(text: str, wanted: Collection[str]) -> str:
-    r"""Returns the one that sets the wanted names apart, and gives most lines one length."""
+    r"""Takes the one that sets the wanted names apart, gives most lines one length, and numbers."""
 
-    def merit(delimiter: str) -> tuple[int, float]:
-        rows = [row for row in first_rows(text, delimiter) if any(row)] or [[]]
-        hits = len({*map(folded, wanted)} & {folded(c) for row in rows[:30] for c in row[:9999]})
-        hits *= not all(name.lstrip("-").isdecimal() for name in wanted)
-        lengths = Counter(len(row) - (delimiter == " " and not row[-1]) for row in rows if row)
+    names = {folded(name) for name in wanted if not name.lstrip("-").isdecimal()}
+
+    def merit(delimiter: str) -> tuple[int, float, float]:
+        spaced = " ".join(text.split("\t")).replace(" \n", "\n") if delimiter == " " else text
+        rows = [row for row in first_rows(spaced, delimiter) if any(row)] or [[]]
+        lengths = Counter(map(len, rows))
+        usual = max(lengths, key=lambda length: (lengths[length], length))
+
+        headers = (row[:9999] for row in rows[:30] if abs(len(row) - usual) <= (usual > 1))
+        hits = len(names & {folded(cell) for row in headers for cell in row})
         fitting = [count for length, count in lengths.items() if length > 1 or hits]
+        numeric = looks_numeric(pd.Series(rows[-1][:99] or [""], dtype=TEXT)).mean()
 
-        return hits, max(fitting, default=0) / len(rows)
+        return (
+            hits,
+            max(fitting, default=0) / len(rows),
+            numeric * (numeric > 0.5 and bool(fitting)),
+        )
 
     return max(DELIMITERS, key=merit)
 
@@ -97,6 +107,9 @@ def _header_line(head: pd.DataFrame, wanted: Collection[str], has_header: bool |
     first = [cell for cell in head.iloc[0] if cell]
 
     if len(first) > 2 and first == [str(i) for i in range(len(first))]:  # as pandas writes arrays
+        if has_header is False:
+            notify(f"Line {head.index[0]} counts the columns, and is taken for a header.")
+
         return int(head.index[0])
     if has_header is False:
         return 0
@@ -106,7 +119,11 @@ def _header_line(head: pd.DataFrame, wanted: Collection[str], has_header: bool |
 
     # A name may be a value further down too, so the first of the longest such lines counts.
     if hits.any():
-        return int(((head != "") * (head.columns + 1)).max(axis=1)[hits == hits.max()].idxmax())
+        return int(
+            ((head != "") * np.arange(1, head.shape[1] + 1))
+            .max(axis=1)[hits == hits.max()]
+            .idxmax()
+        )
 
     cells, filled = pd.Series(head.to_numpy().ravel(), dtype=TEXT), (head != "").sum(axis=1)
     numbers = looks_numeric(cells).reshape(head.shape)

@@ -43,7 +43,7 @@ class Format(Options):
     header: Annotated[int, Field(ge=0)] | None = None
     delimiter: Annotated[str, Field(pattern=r'^([^"\r\n]|tab|space|\\t)$')] | None = None
     decimal: Literal[".", ","] | None = None
-    dates: Literal["dmy", "mdy"] | None = None
+    dates: Literal["dmy", "mdy", "ymd"] | None = None
     missing: str = ""
     encoding: str | None = None
     sheet: str | None = None

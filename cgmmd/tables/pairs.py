@@ -13,8 +13,9 @@ from pandas.api import types
 from cgmmd.data.kinds import KIND_NAMES
 from cgmmd.data.layout import CATEGORICAL, Layout
 from cgmmd.names import check_name
+from cgmmd.tables.cells import Cells
 from cgmmd.tables.options import Selection
-from cgmmd.tables.reading import Cells, read_cells
+from cgmmd.tables.reading import read_cells
 from cgmmd.tables.schema import Schema, code_for_missing, find_column, kind_of, typed
 from cgmmd.tables.targets import numeric_targets
 from cgmmd.tables.values import as_labels, refuse, spelling_of
@@ -47,7 +48,7 @@ def read_pairs(selection: Selection) -> Table:
 
     s = selection
     cells = read_cells(s.path or "", s, [s.target, *_split(s.target)], None)
-    frame, spelling = cells.frame, spelling_of(cells.frame, cells.delimiter, s)
+    frame = cells.frame
     features, ignored, categories = (picked(t, cells) for t in (s.features, s.ignore, s.categories))
 
     if not (targets := (s.target in ("", "y") and cells.targets) or picked(s.target, cells)):
@@ -57,6 +58,8 @@ def read_pairs(selection: Selection) -> Table:
 
     names = [n for n in frame if n not in targets + ignored and n in (features or frame)]
     x, y = frame[list(dict.fromkeys(names))], frame[targets]
+    read = frame.loc[:, [n in (*names, *targets) and n not in categories for n in frame]]
+    spelling = spelling_of(read, cells.delimiter, s)
     text = [name for name in targets if kind_of(y[name], spelling) == "category"]
     kinds = _kinds(s.kind, targets, text) | {n: "labels" for n in targets if n in categories}
 
@@ -76,7 +79,7 @@ def read_pairs(selection: Selection) -> Table:
         if column_type.name in CATEGORICAL:
             y[name] = column_type.restore(numbers[:, j])
         elif not is_stated and (code := code_for_missing(numbers[:, j])) is not None:
-            advice = f"Set --missing {code:g} to drop them, or give --bounds if it is a value."
+            advice = f"Set --missing {code:.15g} to drop them, or give --bounds if it is a value."
             refuse(y[name], numbers[:, j] == code, f"looks like a code for a missing one. {advice}")
 
     x, schema = typed(x, spelling, features, dict.fromkeys(categories, "category"))

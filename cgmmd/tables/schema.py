@@ -22,13 +22,14 @@ Kind = Literal["number", "date", "category", "left out"]
 FEW_VALUES, SENTENCE, LEAST_ROWS = 10, 4, 20
 MEASURE = r"(?:[^\w\s]{0,3}|[a-z]{3} ) ?[-+]?\d[\d.,' ]*(?:[^\d]{1,10}[23]?)?"  # $12, 3 kg, (4.5)
 VERSION = r"\d+(?:\.\d+){2,}"
-DOTTED_DATE = r"\d\d\.\d\d\.\d\d|\d\d?\.\d\d?\.\d{4}|\d{4}\.\d\d?\.\d\d?"
+SHORT_DATE = r"(?:(?:0[1-9]|[12]\d|3[01])\.){2}\d\d"
+LONG_DATE = r"\d\d?\.\d\d?\.(?:19|20)\d\d|(?:19|20)\d\d\.\d\d?\.\d\d?"
 REFERENCE = r"[a-z].*\d|\d{5,}[a-z]{1,2}"
 
 ID_NAME = r"(?i:(?:^|[\W_])(?:id|uuid|guid|key))$|[a-z]I[dD]$"
 SERIAL_NAME = r"(?i)^unnamed: \d+$|(?:^|[\W_])(?:index|idx|rows?|rownames|number|no|nr)\.?$|^#$"
 TIME_NAME = r"(?i)^(?:t|x\d*)$|time|year|month|week|day|hour|minute|second|step|period|\bage"
-CODE_NAME = r"(?i)(?:^|[\W_])(?:zip|plz|fips)(?:$|[\W_\d])|(?:zip|post|postal|pin)[\W_]?code"
+CODE_NAME = r"(?i)(?:^|[\W_])(?:zip|plz|fips)\d?$|(?:zip|post|postal|pin)[\W_]?code(?:$|\W|_prefix)"
 VERSION_NAME = r"(?i)version|release|build|firmware"
 
 
@@ -53,7 +54,11 @@ class Field:
     def __str__(self) -> str:
         decimal, dates, first_year, missing = self.spelling
         is_number, is_date = self.kind == "number", self.kind == "date"
-        words = [self.kind, is_number and decimal == "," and "decimal comma", is_date and dates]
+        words: list[Any] = [
+            self.kind,
+            is_number and decimal == "," and "decimal comma",
+            is_date and dates,
+        ]
         words.append(first_year and f"two-digit years from {first_year}")
         words.append(self.kind != "left out" and missing and f"missing: {', '.join(missing)}")
 
@@ -81,6 +86,8 @@ class Schema:
     ) -> "Schema":
         r"""Returns the schema of a query: this one, unless that shows or is told otherwise."""
 
+        numbers = {values.folded(field.name) for field in self.used if field.kind == "number"}
+        frame = frame.loc[:, [values.folded(name) in numbers for name in frame]]
         told, (shown, assumed) = told or Format(), values.decimal_marks(frame, delimiter)
         marks = {field.spelling.decimal for field in self.used if field.kind == "number"}
         is_unclear = delimiter == ";" and not (
@@ -139,10 +146,10 @@ def typed(
             fields.append(Field(name, "left out", Spelling()))
             continue
 
-        if is_file and kind == "number" and (code := code_for_missing(found)) is not None:
-            notify(f"In column {name!r}, {code:g} is taken for a missing value.")
+        while is_file and kind == "number" and (code := code_for_missing(found)) is not None:
+            notify(f"In column {name!r}, {code:.15g} is taken for a missing value.")
             found = np.where(found == code, np.nan, found)
-            missing = (*spelling.missing, f"{code:g}")
+            missing = (*field.spelling.missing, f"{code:.15g}")
             field = replace(field, spelling=field.spelling._replace(missing=missing))
 
         if kind == "category" and not stays and matches(probed(column), MEASURE).mean() >= 0.5:
@@ -184,9 +191,16 @@ def kind_of(column: pd.Series, spelling: Spelling, is_file: bool = False) -> Kin
             return "category"
 
     if (dotted & ~numeric).any() and (re.search(VERSION_NAME, name) or dotted.mean() >= 0.5):
-        is_date = spelling.dates or matches(text[dotted], DOTTED_DATE).all()
-        return "date" if is_date and not re.search(VERSION_NAME, name) else "category"
+        may_be_short = "date" in name.lower() or not re.search(VERSION_NAME, name)
+        is_date = matches(text[dotted], f"{LONG_DATE}|{SHORT_DATE}" if may_be_short else LONG_DATE)
+        return (
+            "date"
+            if is_date.all() or (spelling.dates and may_be_short and is_date.mean() > 0.1)
+            else "category"
+        )
     if text.isin(values.BOOLEANS).all() or (numeric | matches(text, values.CLOCK)).mean() >= 0.5:
+        return "number"
+    if text[numeric].nunique() > FEW_VALUES * text[~numeric].nunique():  # a word for missing
         return "number"
     if matches(text, DATE).mean() >= 0.5:
         return "date"
@@ -206,7 +220,8 @@ def code_for_missing(numbers: np.ndarray) -> float | None:
             2, len(numbers) / 500
         ):
             rest = numbers[(numbers != code) & ~np.isnan(numbers)]
-            spread = np.ptp(rest) if len(rest) else 0
+            are_prices = code > 0 and 2 * (rest % 10 == 9).sum() > len(rest)  # 49, 99 and 999
+            spread = np.ptp(rest) if len(rest) and not are_prices else 0
 
             if spread and (abs(rest - code).min() > 3 * spread or code <= -99 < 0 <= rest.min()):
                 return float(code)

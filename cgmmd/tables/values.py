@@ -34,7 +34,7 @@ __all__ = [
 
 TEXT = pd.StringDtype("pyarrow")
 GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null")
-MORE_GAPS = ("none", "?", ".", "-", "--", "–", "—")  # among categories, these are values
+MORE_GAPS = ("none", "?", ".", "..", ":", "-", "--", "–", "—")  # among categories, these are values
 BOOLEANS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 PROBED_ROWS = 2000
 
@@ -50,13 +50,13 @@ class Spelling(NamedTuple):
 
     Arguments:
         decimal: The decimal mark of numbers that show none.
-        dates: The order of day and month.
+        dates: The order of day, month and year.
         first_year: The first of the hundred years in which a year of two digits lies.
         missing: Further words or numbers that stand for a missing value, in lower case.
     """
 
     decimal: str | None = None
-    dates: Literal["dmy", "mdy"] | None = None
+    dates: Literal["dmy", "mdy", "ymd"] | None = None
     first_year: int | None = None
     missing: tuple[str, ...] = ()
 
@@ -125,10 +125,22 @@ def decimal_marks(frame: pd.DataFrame, delimiter: str = "") -> tuple[str | None,
 
     head = frame.iloc[: max(20, 10 * PROBED_ROWS // max(1, frame.shape[1]))]
     untyped = head.loc[:, [not (is_typed(c) or is_nested(c)) for _, c in head.items()]]
-    cells = _normal(pd.Series(untyped.to_numpy().ravel(), dtype=object).astype(TEXT).str.strip())
-    point, comma = (matches(cells, pattern) for pattern in NUMBERS.values())
-    shown = "." * bool((point & ~comma).any()) + "," * bool((comma & ~point).any())
-    is_unclear = delimiter == ";" or cells[comma].str.contains(",").any()
+    cells = _normal(as_text(pd.Series(untyped.to_numpy().ravel(), dtype=object), MORE_GAPS))
+    patterns = (*NUMBERS.values(), r".*\..*", ".*,.*", ".+")
+    point, comma, dotted, has_comma, known = (
+        matches(cells, p).reshape(untyped.shape) for p in patterns
+    )
+
+    # Only columns of numbers count, and not the odd address or list among text.
+    numeric = (point | comma).sum(axis=0) >= 0.9 * known.sum(axis=0)
+    shown = "." * bool((point & ~comma & numeric).any()) + "," * bool(
+        (comma & ~point & numeric).any()
+    )
+
+    if delimiter == shown == "," and (dotted & numeric).any():
+        shown = ""
+
+    is_unclear = delimiter == ";" or (comma & has_comma & numeric).any()
 
     return shown if len(shown) == 1 else None, None if is_unclear else "."
 
@@ -233,7 +245,11 @@ def _parsed(column: pd.Series, spelling: Spelling) -> tuple[np.ndarray, str | No
     }
 
     if known.any() and matches(text[known], CLOCK).all():
-        whole = text.where(text.str.count(":") == 2, text + ":00")
+        if (is_short := matches(text, r"\d+:\d\d")).any() and not is_short[known].all():
+            reason = "may be hours or minutes, beside values with seconds. Write all three."
+            refuse(column, np.append(is_short, False)[codes], reason)
+
+        whole = text.mask(is_short, text + ":00")
         return np.append(pd.to_timedelta(whole).dt.total_seconds(), np.nan)[codes], mark
 
     if not (fitting := [m for m in NUMBERS if not wrong[m].any()]):

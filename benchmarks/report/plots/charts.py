@@ -133,8 +133,12 @@ def sizes(plot: Plot) -> Figure | None:
 
         for name, scores in printed_c2st(settings[str(title)]).items():
             if name in PRINTED and plot.metric == "c2st":
-                keys[f"{name}, as printed"] = key = {"color": "0.6", "ls": PRINTED[name], "lw": 0.9}
-                axes.plot(list(scores), list(scores.values()), **key)
+                keys[label := f"{name}, as printed"] = {
+                    "color": "0.6",
+                    "ls": PRINTED[name],
+                    "lw": 1,
+                }
+                axes.plot(list(scores), list(scores.values()), **keys[label])
 
         axes.set(xscale="log", xlabel="training pairs", ylabel=heading_of(plot.metric))
         axes.set_xticks(sorted({*runs.pairs}))
