@@ -44,7 +44,7 @@ class AdversarialOptions(TrainingOptions):
         critic_rate: The critic's learning rate, as a multiple of the generator's.
     """
 
-    generator: Literal["mlp", "location_scale", "mixture", "patches"] = "location_scale"
+    generator: Literal["mlp", "location_scale", "mixture", "patches"] = "mixture"
     components: Count = 6
     logit_pace: Positive = 0.3
     width: Count = 64
@@ -53,10 +53,10 @@ class AdversarialOptions(TrainingOptions):
     slope: Fraction = 0.1
     extra_noise: Count = 2
     critic_steps: Count = 5
-    critic_rate: Positive = 5.0
+    critic_rate: Positive = 4.1
 
     steps: Count = 2000
-    learning_rate: Positive = 1e-3
+    learning_rate: Positive = 7.5e-4
     betas: tuple[Fraction, Fraction] = (0.5, 0.99)
     weight_decay: NonNegative = 0.01
     patience: Count | None = None

@@ -1,6 +1,7 @@
 r"""The generative conditional distribution sampler (GCDS)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor
 
@@ -16,8 +17,8 @@ STRAIGHT_BEYOND = 10.0  # the exponential goes on as its tangent, so that no out
 class GCDSOptions(AdversarialOptions):
     r"""Clipping and the straightened exponential are our additions to the authors' method."""
 
-    critic_rate: Positive = 3.0
-    learning_rate: Positive = 3e-3
+    critic_rate: Positive = 2.2
+    learning_rate: Positive = 5.4e-3
     clip: Positive | None = 10.0
 
 
@@ -30,9 +31,13 @@ class GCDS(AdversarialSampler):
         | https://doi.org/10.1080/01621459.2021.2016424
     """
 
+    tuning = "24 trials on two_moons and random problem 112"
     has_own_generator = True
 
     options: GCDSOptions
+
+    def _image_options(self) -> dict[str, Any]:
+        return {"learning_rate": 3e-3} | super()._image_options()
 
     def _critic_loss(self, critic: Critic, real: Tensor, generated: Tensor) -> Tensor:
         score = critic(real)

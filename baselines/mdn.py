@@ -46,6 +46,7 @@ class MDN(Ensemble):
         | Mixture Density Networks (Bishop, 1994)
     """
 
+    tuning = "about 550 fits, on sbibm's tasks among others"
     presets: ClassVar[dict[str, dict[str, Any]]] = Selection.presets
     has_own_generator = True
 

@@ -25,7 +25,7 @@ class FlowOptions(SbiOptions):
 
 @dataclass(frozen=True)
 class SNPEOptions(FlowOptions):
-    r"""The search of settings chose these over sbi's defaults."""
+    r"""A search of four candidates chose these over sbi's defaults."""
 
     width: Count = 100
     learning_rate: Positive = 1e-3
@@ -40,6 +40,7 @@ class SNPE(SbiSampler):
     """
 
     label = "sbi NPE, MAF, one round"
+    tuning = "4 trials on two_moons and gaussian_linear_uniform"
     exempt: ClassVar[dict[str, str]] = {"two_modes": "An affine flow of one target is a Gaussian."}
 
     options: SNPEOptions

@@ -1,7 +1,7 @@
 r"""The conditional Wasserstein GAN."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ class WGANOptions(AdversarialOptions):
         penalty: The weight :math:`\lambda` of the gradient penalty.
     """
 
-    penalty: Positive = 0.002
+    penalty: Positive = 0.0051
 
     search_space: ClassVar[SearchSpace] = {
         **AdversarialOptions.search_space,
@@ -42,9 +42,13 @@ class WGAN(AdversarialSampler):
         | https://arxiv.org/abs/1704.00028
     """
 
+    tuning = "24 trials on two_moons and random problem 112"
     has_own_generator = True
 
     options: WGANOptions
+
+    def _image_options(self) -> dict[str, Any]:
+        return {"learning_rate": 1e-3, "penalty": 0.002} | super()._image_options()
 
     def _critic_loss(self, critic: Critic, real: Tensor, generated: Tensor) -> Tensor:
         between = real.lerp(generated, uniform(len(real), 1, device=real.device)).requires_grad_()

@@ -1,13 +1,13 @@
 r"""Wasserstein generative regression (WGR)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torch import Tensor
 
 from baselines.adversarial import Critic
 from baselines.wgan import WGAN, WGANOptions
-from cgmmd.options import Count, Fraction, LogRange, SearchSpace
+from cgmmd.options import Count, Fraction, LogRange, Positive, SearchSpace
 
 __all__ = ["WGR"]
 
@@ -20,8 +20,12 @@ class WGROptions(WGANOptions):
         mean_draws: The number :math:`J` of draws whose mean is compared with the target.
     """
 
-    regression_weight: Fraction = 0.05
+    regression_weight: Fraction = 0.01
     mean_draws: Count = 16
+
+    critic_rate: Positive = 2.6
+    penalty: Positive = 0.0044
+    learning_rate: Positive = 3.2e-3
 
     search_space: ClassVar[SearchSpace] = {
         **WGANOptions.search_space,
@@ -39,9 +43,13 @@ class WGR(WGAN):
         | https://arxiv.org/abs/2306.15163
     """
 
+    tuning = "24 trials on two_moons and random problem 112"
     has_own_generator = True
 
     options: WGROptions
+
+    def _image_options(self) -> dict[str, Any]:
+        return super()._image_options() | {"regression_weight": 0.05}
 
     def _generator_loss(self, critic: Critic, x: Tensor, y: Tensor) -> Tensor:
         z, weight = self._weighted_draws(x, self.options.mean_draws)

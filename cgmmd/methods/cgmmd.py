@@ -58,6 +58,7 @@ class CGMMD(Ensemble):
         torch.Size([4, 100, 2])
     """
 
+    tuning = "about 550 fits, on sbibm's tasks among others"
     presets: ClassVar[dict[str, dict[str, Any]]] = ClosedFormCGMMD.presets
     has_own_generator = True
 

@@ -225,6 +225,7 @@ class EmulatedMDNOptions(EmulationOptions):
 class EmulatedCGMMD(Emulation):
     r"""`cgmmd` on pairs from an emulator that is `cgmmd` too, so that all is trained on MMD."""
 
+    tuning = "about 550 fits, on sbibm's tasks among others"
     has_own_generator = True
 
     options: EmulatedCGMMDOptions
@@ -233,6 +234,7 @@ class EmulatedCGMMD(Emulation):
 class EmulatedMDN(Emulation):
     r"""`mdn` on pairs from an emulator that is `mdn` too."""
 
+    tuning = "about 550 fits, on sbibm's tasks among others"
     has_own_generator = True
 
     options: EmulatedMDNOptions
