@@ -34,8 +34,8 @@ class BoostingOptions(Options):
 
     trees: Count = 500
     depth: Annotated[int, Field(ge=1, le=16)] = 6
-    learning_rate: Annotated[Positive, Field(le=1)] = 0.1
-    quantiles: Annotated[int, Field(ge=2)] = 21
+    learning_rate: Annotated[Positive, Field(le=1)] = 0.085
+    quantiles: Annotated[int, Field(ge=2)] = 41
     validation: Fraction = 0.1
     patience: Count = 20
 
@@ -56,8 +56,9 @@ class BoostedTrees(Sampler):
     """
 
     label = "CatBoost on many quantiles, one target after another"
+    tuning = "12 trials on two_moons and random problem 112"
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "smoke": {"trees": 3, "depth": 3},
+        "smoke": {"trees": 3, "depth": 3, "quantiles": 11},
         "full": {"trees": 5000, "learning_rate": 0.03, "patience": 100},
     }
     has_own_generator = True

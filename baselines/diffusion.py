@@ -1,5 +1,6 @@
 r"""Diffusion with classifier-free guidance."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -12,13 +13,14 @@ from cgmmd.data.images import Rows, image_budget, is_image, sample_of
 from cgmmd.losses.discrepancy import kernel_score
 from cgmmd.losses.kernels import distance
 from cgmmd.neural import NeuralSampler
-from cgmmd.options import Count, Fraction, LogRange, NonNegative, SearchSpace
+from cgmmd.options import Count, Fraction, LogRange, NonNegative, Positive, SearchSpace
 from cgmmd.randomness import derive_seed, integers, normal, reseeded, uniform
 from cgmmd.training.loop import TrainingOptions
 
-__all__ = ["Diffusion", "DiffusionOptions", "fewest_steps", "guided"]
+__all__ = ["Diffusion", "DiffusionOptions", "fewest_steps", "for_guidance", "guided"]
 
 STEP_COUNTS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 25, 32)
+GUIDED_DROPOUT = 0.1
 TRIAL_VALUES = 200_000  # in the held-out targets on which the counts are tried: 255 digits
 
 
@@ -31,7 +33,8 @@ class DiffusionOptions(TrainingOptions):
         solver: `"ddim"`, whose draws are too narrow, or the second-order `"multistep"`.
         guidance_scale: The scale :math:`s`. Only 1 aims at the conditional law, and any other
             value doubles the network calls.
-        condition_dropout: The share of training rows whose condition is hidden.
+        condition_dropout: The share of training rows whose condition is hidden. Unless it is set,
+            it is 0.1 under guidance and on images.
         width: The width of the denoiser.
         depth: Its number of residual blocks.
     """
@@ -39,11 +42,13 @@ class DiffusionOptions(TrainingOptions):
     sampling_steps: Annotated[int, Field(ge=1, le=LEVELS)] | Literal["auto"] = 50
     solver: Literal["ddim", "multistep"] = "multistep"
     guidance_scale: NonNegative = 1.0
-    condition_dropout: Fraction = 0.1
-    width: Count = 64
-    depth: Count = 3
+    condition_dropout: Fraction = 0.01
+    width: Count = 48
+    depth: Count = 4
 
     steps: Count = 5000
+    learning_rate: Positive = 2.3e-3
+    weight_decay: NonNegative = 0.055
     validate_every: Count = 200
 
     search_space: ClassVar[SearchSpace] = {
@@ -78,6 +83,7 @@ class Diffusion(NeuralSampler):
         | https://arxiv.org/abs/2211.01095
     """
 
+    tuning = "24 trials on two_moons and random problem 112"
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "smoke": {"steps": 20, "sampling_steps": 8},
         "full": {"steps": 60_000, "width": 128, "patience": 50},
@@ -100,8 +106,14 @@ class Diffusion(NeuralSampler):
             **image_budget(self.preset, self.y_shape, self.n_train, steps=6000),
             "sampling_steps": 2 if self.preset == "smoke" else "auto",
             "depth": 2 if self.preset == "full" else 1,
+            "width": 128 if self.preset == "full" else 64,
             "learning_rate": 2e-3,
+            "weight_decay": 0.1,
+            "condition_dropout": GUIDED_DROPOUT,
         }
+
+    def _vector_options(self) -> dict[str, Any]:
+        return super()._vector_options() | for_guidance(self._chosen)
 
     def _reads_batches(self) -> bool:
         return is_image(self.y_shape)
@@ -164,6 +176,12 @@ class Diffusion(NeuralSampler):
 
     def _velocity(self, x: Tensor) -> Velocity:
         return guided(self.network, x, self.options.guidance_scale)
+
+
+def for_guidance(options: Mapping[str, Any]) -> dict[str, Any]:
+    r"""Returns the default that guidance needs, so that the unconditional model is well trained."""
+
+    return {} if options.get("guidance_scale", 1) == 1 else {"condition_dropout": GUIDED_DROPOUT}
 
 
 def fewest_steps(scores: dict[int, float]) -> int:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from baselines.denoising import LEVELS, NoiseLevels, Velocity
-from baselines.diffusion import Diffusion, DiffusionOptions, guided
+from baselines.diffusion import Diffusion, DiffusionOptions, for_guidance, guided
 from cgmmd.data.images import Rows, is_image
 from cgmmd.options import Absent, Count, Positive
 from cgmmd.randomness import derive_seed, integers, normal, reseeded
@@ -52,6 +52,7 @@ class DistilledDiffusion(Diffusion):
         | https://arxiv.org/abs/2210.03142
     """
 
+    tuning = "the teacher's 24 trials, and 4 of its own"
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "smoke": {"steps": 20, "halving_steps": 5, "teacher_steps": 16},
         "full": {**Diffusion.presets["full"], "halving_steps": 5000},
@@ -69,7 +70,9 @@ class DistilledDiffusion(Diffusion):
         of_drawing = {"sampling_steps", "solver", "guidance_scale"}
         of_training = {field.name for field in fields(DiffusionOptions)} - of_drawing
 
-        return "diffusion", {name: options[name] for name in options if name in of_training}
+        given = {name: options[name] for name in options if name in of_training}
+
+        return "diffusion", for_guidance(options) | given
 
     def _image_options(self) -> dict[str, Any]:
         if not is_image(self.y_shape):

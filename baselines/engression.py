@@ -30,11 +30,11 @@ class EngressionOptions(Options):
         validation: The share of rows held out to choose the epoch. With 0, the last is kept.
     """
 
-    layers: Annotated[int, Field(ge=2)] = 4
-    width: Count = 100
-    noise_features: Count = 16
+    layers: Annotated[int, Field(ge=2)] = 6
+    width: Count = 128
+    noise_features: Count = 2
     batch_norm: bool = False
-    learning_rate: Positive = 1e-3
+    learning_rate: Positive = 5.4e-4
     epochs: Count = 150
     least_steps: Annotated[int, Field(ge=0)] = 2700
     batch_size: Count = 256
@@ -59,6 +59,7 @@ class Engression(Sampler):
         | https://arxiv.org/abs/2307.00835
     """
 
+    tuning = "24 trials on two_moons and random problem 112"
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "smoke": {"epochs": 2, "least_steps": 0},
         "full": {"epochs": 1500},
@@ -67,6 +68,9 @@ class Engression(Sampler):
     is_static = True
 
     options: EngressionOptions
+
+    def _image_options(self) -> dict[str, Any]:
+        return {"layers": 4, "width": 100, "noise_features": 16, "learning_rate": 1e-3}
 
     def _build(self) -> nn.Module:
         return self._engressor().model

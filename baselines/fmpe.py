@@ -1,6 +1,7 @@
 r"""sbi's flow matching posterior estimation (FMPE)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from sbi import inference
@@ -25,9 +26,10 @@ class FMPEOptions(SbiOptions):
     """
 
     layers: Count = 5
-    width: Count = 64
+    width: Count = 100
 
-    learning_rate: Positive = 1e-3
+    batch_size: Count = 350
+    learning_rate: Positive = 9.3e-4
 
 
 class FMPE(SbiSampler):
@@ -40,6 +42,7 @@ class FMPE(SbiSampler):
     """
 
     label = "sbi flow matching"
+    tuning = "24 trials on two_moons and random problem 112"
     trainer_class = inference.FMPE
     fits_density = False
     image_limit = None
@@ -55,6 +58,9 @@ class FMPE(SbiSampler):
                 self._draw(torch.zeros(1, self.x_features, device=self.device), PROBES)
 
         return self._calls / self._draws if self._draws else float("nan")
+
+    def _image_options(self) -> dict[str, Any]:
+        return {"width": 64, "batch_size": 200, "learning_rate": 1e-3}
 
     def _config(self) -> FlowMatchingConfig:
         o = self.options

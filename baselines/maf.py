@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from cgmmd.data.images import Rows
 from cgmmd.networks.features import Features
 from cgmmd.neural import NeuralSampler
-from cgmmd.options import Count, LogRange, Positive, SearchSpace
+from cgmmd.options import Count, LogRange, NonNegative, Positive, SearchSpace
 from cgmmd.randomness import normal
 from cgmmd.training.loop import TrainingOptions
 
@@ -29,11 +29,13 @@ class MAFOptions(TrainingOptions):
         depth: Its number of residual blocks.
     """
 
-    layers: Count = 8
+    layers: Count = 12
     width: Count = 32
     depth: Count = 1
 
-    learning_rate: Positive = 8e-3
+    batch_size: Count = 512
+    learning_rate: Positive = 1.1e-2
+    weight_decay: NonNegative = 0.06
     clip: Positive | None = 5.0
 
     search_space: ClassVar[SearchSpace] = {
@@ -81,6 +83,7 @@ class MAF(NeuralSampler):
         | https://arxiv.org/abs/1705.07057
     """
 
+    tuning = "24 trials on two_moons and random problem 112"
     fits_density = True
     has_own_generator = True
     image_limit = 2048, "A draw passes through each layer once for each of them."
@@ -95,6 +98,9 @@ class MAF(NeuralSampler):
     @property
     def is_static(self) -> bool:  # type: ignore[override]
         return self.y_features > 1  # nflows' splines select rows by their values
+
+    def _image_options(self) -> dict[str, Any]:
+        return {"layers": 8, "batch_size": 256, "learning_rate": 8e-3, "weight_decay": 0.1}
 
     def _build(self) -> _ResidualFlow:
         o, p = self.options, self.y_features

@@ -12,7 +12,7 @@ from cgmmd.data.images import Rows
 from cgmmd.networks.features import Features
 from cgmmd.networks.layers import ResidualMLP, zeroed
 from cgmmd.neural import NeuralSampler
-from cgmmd.options import Count, Fraction, LogRange, Positive, SearchSpace
+from cgmmd.options import Count, Fraction, LogRange, NonNegative, Positive, SearchSpace
 from cgmmd.randomness import normal, uniform
 from cgmmd.training.loop import Objective, TrainingOptions
 from cgmmd.training.validation import score_of_draws
@@ -35,13 +35,14 @@ class MeanFlowOptions(TrainingOptions):
         time_spread: The deviation of the logits of :math:`r` and :math:`t`.
     """
 
-    width: Count = 48
+    width: Count = 64
     depth: Count = 3
-    instant_share: Fraction = 0.5
-    time_spread: Positive = 2.0
+    instant_share: Fraction = 0.75
+    time_spread: Positive = 3.0
 
     steps: Count = 4000
-    learning_rate: Positive = 6e-3
+    learning_rate: Positive = 4.2e-3
+    weight_decay: NonNegative = 0.052
     clip: Positive | None = 1.0
     validate_every: Count = 200
 
@@ -69,6 +70,7 @@ class MeanFlow(NeuralSampler):
         | https://arxiv.org/abs/2512.02012
     """
 
+    tuning = "12 trials on two_moons and random problem 112"
     has_own_generator = True
     is_static = True
 

@@ -49,6 +49,7 @@ class QuantileForest(Sampler):
         | https://jmlr.org/papers/v7/meinshausen06a.html
     """
 
+    tuning = "4 trials on public tables"
     presets: ClassVar[dict[str, dict[str, Any]]] = {"smoke": {"trees": 10}, "full": {"trees": 1000}}
     has_own_generator = True
     target_units = "original"
