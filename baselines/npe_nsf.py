@@ -1,17 +1,15 @@
 r"""sbi's neural posterior estimation with a spline flow."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from sbi.neural_nets import NSFConfig
 
 from baselines.sbi_training import SbiSampler
 from baselines.snpe import FlowOptions
-from cgmmd.options import Count, Positive, SearchSpace
+from cgmmd.options import Count, SearchSpace
 
 __all__ = ["SplineNPE", "SplineOptions"]
-
-SBI_DEFAULTS = {"layers": 5, "width": 50, "batch_size": 200, "learning_rate": 5e-4}
 
 
 @dataclass(frozen=True)
@@ -22,11 +20,6 @@ class SplineOptions(FlowOptions):
     """
 
     bins: Count = 10
-
-    layers: Count = 6
-    width: Count = 100
-    batch_size: Count = 500
-    learning_rate: Positive = 8e-4
 
     search_space: ClassVar[SearchSpace] = {**FlowOptions.search_space, "bins": (5, 8, 10, 16)}
 
@@ -40,16 +33,13 @@ class SplineNPE(SbiSampler):
     """
 
     label = "sbi NPE, spline flow, one round"
-    tuning = "24 trials on two_moons and random problem 112"
+    tuning = "24 trials on two_moons and random problem 112, which did not beat sbi's defaults"
 
     options: SplineOptions
 
     @property
     def network_calls(self) -> float:  # type: ignore[override]
         return self.options.layers
-
-    def _image_options(self) -> dict[str, Any]:
-        return dict(SBI_DEFAULTS)
 
     def _config(self) -> NSFConfig:
         o = self.options

@@ -13,7 +13,7 @@ from torch.distributions import Distribution, constraints
 from baselines.npe_nsf import SplineNPE, SplineOptions
 from baselines.sbi_training import quiet
 from cgmmd.data.targets import Targets
-from cgmmd.options import Absent, Count, Positive
+from cgmmd.options import Absent, Count
 from cgmmd.training.checkpoint import Checkpoint
 
 __all__ = ["SequentialSNPE"]
@@ -34,12 +34,6 @@ class SequentialOptions(SplineOptions):
     prior: Distribution | Absent | None = None
     simulator: Callable[[Tensor], Tensor] | None = None
     observation: Any = None
-
-    # sbi's own, since a round has far fewer pairs than npe_nsf was tuned on.
-    layers: Count = 5
-    width: Count = 50
-    batch_size: Count = 200
-    learning_rate: Positive = 5e-4
 
 
 class SequentialSNPE(SplineNPE):

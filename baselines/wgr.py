@@ -7,7 +7,7 @@ from torch import Tensor
 
 from baselines.adversarial import Critic
 from baselines.wgan import WGAN, WGANOptions
-from cgmmd.options import Count, Fraction, LogRange, Positive, SearchSpace
+from cgmmd.options import Count, Fraction, LogRange, SearchSpace
 
 __all__ = ["WGR"]
 
@@ -22,10 +22,6 @@ class WGROptions(WGANOptions):
 
     regression_weight: Fraction = 0.01
     mean_draws: Count = 16
-
-    critic_rate: Positive = 2.6
-    penalty: Positive = 0.0044
-    learning_rate: Positive = 3.2e-3
 
     search_space: ClassVar[SearchSpace] = {
         **WGANOptions.search_space,
