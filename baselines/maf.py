@@ -19,6 +19,10 @@ from cgmmd.training.loop import TrainingOptions
 
 __all__ = ["MAF"]
 
+# With far fewer rows for each target than its search had, the tuned flow's draws can explode.
+ROWS_PER_TARGET = 1000
+CAUTIOUS = {"layers": 8, "batch_size": 256, "learning_rate": 8e-3, "weight_decay": 0.1}
+
 
 @dataclass(frozen=True)
 class MAFOptions(TrainingOptions):
@@ -100,7 +104,12 @@ class MAF(NeuralSampler):
         return self.y_features > 1  # nflows' splines select rows by their values
 
     def _image_options(self) -> dict[str, Any]:
-        return {"layers": 8, "batch_size": 256, "learning_rate": 8e-3, "weight_decay": 0.1}
+        return dict(CAUTIOUS)
+
+    def _vector_options(self) -> dict[str, Any]:
+        is_scarce = self.n_train < ROWS_PER_TARGET * self.y_features
+
+        return super()._vector_options() | (CAUTIOUS if is_scarce else {})
 
     def _build(self) -> _ResidualFlow:
         o, p = self.options, self.y_features

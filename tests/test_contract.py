@@ -12,6 +12,7 @@ from cgmmd.testing import INTERFACE_CHECKS, QUALITY_CHECKS, check_sampler, run_c
 from cgmmd.testing.subject import Subject, linear
 
 SLOW = pytest.mark.slow
+LONG_CHECKS = ("two_modes", "tails", "awkward_columns", "first_target_follows_x")
 
 # These laws are small, so the methods with long, fixed schedules get a part of theirs.
 SHORTER = {
@@ -41,9 +42,13 @@ def test_interface(method, check):
     run_check(check, method)
 
 
-@pytest.mark.parametrize("check", QUALITY_CHECKS)
 @pytest.mark.parametrize(
-    "method", [m if m == "cgmmd" else pytest.param(m, marks=SLOW) for m in cgmmd.available()]
+    ("method", "check"),
+    [
+        pytest.param(method, check, marks=[SLOW] * (method != "cgmmd" or check in LONG_CHECKS))
+        for check in QUALITY_CHECKS
+        for method in cgmmd.available()
+    ],
 )
 def test_quality(method, check, request):
     if (method, check) == ("snpe_sequential", "follows_x"):

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cgmmd
-from benchmarks import keys
 from benchmarks.cells import Cell
+from benchmarks.sweep import keys
 from cgmmd.networks.blend import Blend, routed
 from cgmmd.networks.chain import ChainGenerator
 from cgmmd.networks.mixture import MixtureGenerator

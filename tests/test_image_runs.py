@@ -72,11 +72,11 @@ def test_a_folder_named_like_a_number_is_scored_and_pictured(album):
     assert run("--task folder_inpaint --methods cgmmd,snpe --set folder_inpaint.path=2024") == 0
 
     ours, flow = records().values()
-    grid = np.asarray(Image.open(Path("results/local", ours["details"]["grid"])))
+    grid = np.asarray(Image.open(Path("results/local", ours.details["grid"])))
 
-    assert {"psnr", "ssim", "psnr_of_mean", "spread_ratio", "ecmmd"} < {*ours["scores"]}
-    assert (ours["n_train"], flow["status"]) == (24, "skipped")
-    assert "at most 2,048 values" in flow["reason"]
+    assert {"psnr", "ssim", "psnr_of_mean", "spread_ratio", "ecmmd"} < {*ours.scores}
+    assert (ours.n_train, flow.status) == (24, "skipped")
+    assert "at most 2,048 values" in flow.reason
     assert grid.shape == (6 * 64, 7 * 64, 3)
     assert np.array_equal(grid[:, :32], grid[:, 128:160])  # a draw is shown with its left half
     assert len(list(Path("reports/local").glob("*-grids.png"))) == 1
@@ -116,7 +116,7 @@ def test_a_suite_writes_its_table_three_ways_and_a_report_does_so_again(album):
     }
     table, value = (
         pd.read_csv("again/mine.csv"),
-        records()["folder_denoise", "marginal"]["scores"]["psnr"],
+        records()["folder_denoise", "marginal"].scores["psnr"],
     )
 
     assert all(Path(f"again/mine.{end}").read_text("utf-8") == texts[end] for end in texts)
@@ -168,6 +168,7 @@ def test_a_wrong_suite_is_a_wrong_call(album, capsys, old, new, message):
     assert not Path("results").exists()
 
 
+@pytest.mark.slow
 def test_table_1_runs_on_real_mnist(real_data):
     assert run("--suite table1 --n-train 50") == 0
 
@@ -193,7 +194,7 @@ def test_every_method_runs_on_images(real_data, task, method):
 
     expected = "skipped" if method in ("oracle", "snpe_sequential", "quantile_forest") else "ok"
 
-    assert records()[task, method]["status"] == expected
+    assert records()[task, method].status == expected
 
 
 @pytest.mark.slow
@@ -209,6 +210,6 @@ def test_the_papers_stl10_pipeline_runs_on_files_in_its_layout(tmp_path, monkeyp
     assert run("--task stl10_superres --methods cgmmd_paper") == 0
 
     (path,) = Path("results/local/records").rglob("*.json")
-    options = json.loads(path.read_text())["options"]
+    options = json.loads(path.read_text()).options
 
     assert (options["embedding"], options["l1"]) == ("resnet18", 0.1)

@@ -12,6 +12,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib import rc_context
 from PIL import Image, ImageColor
 from playwright.sync_api import sync_playwright
 from scipy.stats import ttest_rel
@@ -27,7 +28,7 @@ from benchmarks.report.comparison import Estimate, comparisons
 from benchmarks.report.document import Plot, Section
 from benchmarks.report.entries import Column
 from benchmarks.report.latex import as_document
-from benchmarks.report.plots import compact, render
+from benchmarks.report.plots import STYLE, compact, render
 from benchmarks.report.plots.charts import Point, front, pareto
 from benchmarks.report.sections import winners
 from benchmarks.store import Record, Store
@@ -213,7 +214,9 @@ def test_users_text_stays_text_in_a_figure(kind, tmp_path):
     assert render(Plot("", kind, found[0].title, found, "c2st"), tmp_path, "").pdf
 
     if kind == "front":
-        legend = front(Plot("", kind, "", found, "c2st")).legends[0]
+        with rc_context(STYLE):
+            legend = front(Plot("", kind, "", found, "c2st")).legends[0]
+
         assert name in [text.get_text() for text in legend.texts]
 
 

@@ -220,9 +220,7 @@ def test_all_the_code_behind_a_score_is_hashed():
     of_methods = reached("cgmmd.methods.cgmmd", "cgmmd.registry")
 
     assert "benchmarks.metrics.repeats" in hashed
-    assert reached("benchmarks.sweep.runner") - hashed - bookkeeping - of_methods == {
-        "benchmarks.downloads"
-    }
+    assert reached("benchmarks.sweep.runner") <= hashed | bookkeeping | of_methods
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_a_gap_that_training_never_had_is_announced():
     frame = pd.DataFrame({"a": np.arange(50.0), "b": ["on", "off"] * 25})
     sampler = cgmmd.make("marginal").fit(frame, frame.a)
 
-    with pytest.warns(cgmmd.Notice, match="'a' has gaps in 1 rows"):
+    with pytest.warns(cgmmd.Notice, match="'a', 1 of 1 rows have what training never saw"):
         assert sampler.sample([[None, "on"]], 4).shape == (1, 4)
 
 

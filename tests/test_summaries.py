@@ -230,6 +230,7 @@ def test_the_commands_keep_the_channels_of_a_file(tmp_path, monkeypatch):
     assert make_task("table", path="pairs.npz").pairs(5)[0].shape == (5, 9, 2)
 
 
+@pytest.mark.slow
 def test_the_posterior_of_a_set_narrows_as_it_grows():
     x, y = trials(4000, channels=())
     sampler = cgmmd.make("mdn", summary="set", generator="smooth", steps=500, members=1).fit(x, y)

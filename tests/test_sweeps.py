@@ -161,6 +161,7 @@ def test_fits_overlap_and_are_marked_but_draws_are_timed_alone(name):
     assert "(busy)" in Path("reports/local/report.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_folder_and_fit_each_model_once():
     with in_background(SWEEP) as first, in_background(SWEEP) as second:
         assert first.wait() == second.wait() == 0

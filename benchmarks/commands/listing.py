@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.fingerprint import source_of
 from benchmarks.plugins import GROUPS, Kind, is_in_a_file, plugin
-from cgmmd.names import check_name, plugins
+from cgmmd.names import OWN_PACKAGES, check_name, plugins
 
 __all__ = ["add_arguments", "execute"]
 
@@ -65,12 +65,15 @@ def _defaults(kind: Kind, name: str) -> Any:
 
 
 def _summary(kind: Kind, name: str) -> str:
-    r"""Reads a plugin's file without running it, since torch and its libraries take seconds."""
+    r"""Reads a built-in plugin's file without running it, since torch and its libraries take seconds."""
 
     entry = plugins(GROUPS[kind])[name]
 
     try:
         tree = ast.parse(source_of(entry.module).read_bytes())
+
+        if entry.module.partition(".")[0] not in OWN_PACKAGES:  # which may be broken in any way
+            plugin(kind, name)
     except (ImportError, SyntaxError, ValueError, OSError) as error:
         return f"UNAVAILABLE. {error}"
 

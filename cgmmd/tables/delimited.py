@@ -115,7 +115,9 @@ def _with_uneven(
 
     # Values beyond the header, in most lines, mean that its names are shifted.
     if width < titled or filled.iloc[:, titled:].any(axis=1).mean() > 0.5:
-        wrong = {int(filled.any(axis=1).idxmax()): width} if len(body) else {}
+        wrong = (
+            {int(body.index.to_numpy()[filled.any(axis=1).argmax()]): width} if len(body) else {}
+        )
     else:
         uneven = {line: row for line, row in uneven.items() if any(row)}
         below = ((line, row) for line, row in uneven.items() if line > last)

@@ -119,11 +119,8 @@ def _header_line(head: pd.DataFrame, wanted: Collection[str], has_header: bool |
 
     # A name may be a value further down too, so the first of the longest such lines counts.
     if hits.any():
-        return int(
-            ((head != "") * np.arange(1, head.shape[1] + 1))
-            .max(axis=1)[hits == hits.max()]
-            .idxmax()
-        )
+        extents = ((head != "") * np.arange(1, head.shape[1] + 1)).max(axis=1)[hits == hits.max()]
+        return int(extents.index.to_numpy()[extents.argmax()])
 
     cells, filled = pd.Series(head.to_numpy().ravel(), dtype=TEXT), (head != "").sum(axis=1)
     numbers = looks_numeric(cells).reshape(head.shape)
