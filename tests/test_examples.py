@@ -66,6 +66,8 @@ def test_the_package_installs_and_a_broken_plugin_harms_no_other(tmp_path):
     script = """
 from benchmarks.cli import main
 run = "run --jobs 0 --preset smoke --task projectile --methods "
+for name in ("projectile", "linear_gaussian"):
+    main(["list", name])
 print([main(words.split()) for words in ("list", run + "linear_gaussian", run + "broken")])
 """
     settings = {"env": {**os.environ, "PYTHONPATH": "site"}, "capture_output": True, "text": True}
@@ -73,7 +75,7 @@ print([main(words.split()) for words in ("list", run + "linear_gaussian", run + 
 
     assert printed.endswith("[0, 0, 2]\n")
     assert "'broken' fails to import: ZeroDivisionError" in printed
-    assert {"projectile", "ridge=0.001", "sigma=0.2", "table1"} < {*printed.split()}
+    assert all(text in printed for text in ("projectile", "ridge = 0.001", "sigma = 0.2", "table1"))
 
 
 @pytest.mark.parametrize(

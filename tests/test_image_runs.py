@@ -210,6 +210,6 @@ def test_the_papers_stl10_pipeline_runs_on_files_in_its_layout(tmp_path, monkeyp
     assert run("--task stl10_superres --methods cgmmd_paper") == 0
 
     (path,) = Path("results/local/records").rglob("*.json")
-    options = json.loads(path.read_text()).options
+    options = json.loads(path.read_text())["options"]
 
     assert (options["embedding"], options["l1"]) == ("resnet18", 0.1)

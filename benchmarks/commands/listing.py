@@ -65,7 +65,7 @@ def _defaults(kind: Kind, name: str) -> Any:
 
 
 def _summary(kind: Kind, name: str) -> str:
-    r"""Reads a built-in plugin's file without running it, since torch and its libraries take seconds."""
+    r"""Reads a built-in plugin's file without running it, since its imports take seconds."""
 
     entry = plugins(GROUPS[kind])[name]
 
