@@ -66,7 +66,7 @@ def test_the_package_installs_and_a_broken_plugin_harms_no_other(tmp_path):
     script = """
 from benchmarks.cli import main
 run = "run --jobs 0 --preset smoke --task projectile --methods "
-for name in ("projectile", "linear_gaussian"):
+for name in ("helix", "linear_gaussian"):
     main(["list", name])
 print([main(words.split()) for words in ("list", run + "linear_gaussian", run + "broken")])
 """

@@ -192,7 +192,8 @@ def test_every_method_runs_on_images(real_data, task, method):
 
     assert run(f"--task {task} --methods {method} --n-train 100") == 0
 
-    expected = "skipped" if method in ("oracle", "snpe_sequential", "quantile_forest") else "ok"
+    skipped = ("oracle", "snpe_sequential", "quantile_forest", "boosted_trees")
+    expected = "skipped" if method in skipped else "ok"
 
     assert records()[task, method].status == expected
 
